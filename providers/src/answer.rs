@@ -1,0 +1,55 @@
+//! What a provider's answer means for the devices that the request named.
+
+use std::{borrow::Cow, time::Duration};
+
+use bytes::Bytes;
+
+/// The end of one request.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub verdict: Verdict,
+    /// Why, for people; empty for [`Verdict::Accepted`]. Equal causes give equal text, with no token in
+    /// it. Where the set-up or the payload may be at fault, it names the remedy.
+    pub reason: Cow<'static, str>,
+    /// What the provider's support asks for, where a request has such an id.
+    pub request_id: Option<String>,
+    /// The HTTP status and body, if a response came.
+    pub response: Option<(u16, Bytes)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The provider took the message for every token.
+    Accepted,
+    /// It took the message, except for the tokens at these ascending positions, which are dead.
+    Partial { dead: Vec<usize> },
+    /// The token will never work again.
+    Dead,
+    /// A lasting refusal that concerns this device alone and leaves its token good.
+    Refused,
+    /// A lasting refusal that a wrong set-up or payload would draw for every device.
+    Doubtful(Doubt),
+    /// This device has had too many messages; the provider as a whole is fine.
+    DeviceBusy { retry_after: Option<Duration> },
+    /// The provider's own report of an internal error, which can follow a delivery.
+    Error { retry_after: Option<Duration> },
+    /// The app is over its quota.
+    Throttled { retry_after: Option<Duration> },
+    /// The provider or its token endpoint was not reached, or only a gateway answered.
+    Outage { retry_after: Option<Duration> },
+    /// Not processed, and fine to send again at once: a refused stream, or an access token gone stale.
+    Unprocessed,
+    /// The keys, the project or the payload are wrong for everybody.
+    Misconfigured,
+    /// The request may have been processed, and no answer says whether it was.
+    Unknown,
+}
+
+/// What a [`Verdict::Doubtful`] refusal means once the set-up is known to be right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// The tokens are dead. Any message accepted under the same credentials settles it.
+    Dead,
+    /// These devices fail and keep their tokens. An acceptance of the same payload settles it.
+    Refused,
+}

@@ -1,0 +1,40 @@
+//! What to say, in no provider's terms.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+
+use crate::Provider;
+
+#[derive(Clone, Debug, Default)]
+pub struct Message {
+    pub title: String,
+    pub body: String,
+    pub image: Option<String>,
+    pub link: Option<String>,
+    pub data: BTreeMap<String, String>,
+    /// A later message with the same tag replaces this one on the phone.
+    pub tag: String,
+    /// Names the campaign in the provider's analytics and in the message's data.
+    pub label: String,
+    /// How long after `sent_at` the provider may keep the message for a phone that is offline.
+    pub lifetime: Duration,
+    pub sent_at: Timestamp,
+    /// The Android notification channel.
+    pub channel: Option<String>,
+    /// Huawei's classification, such as `MARKETING`.
+    pub category: Option<String>,
+    /// Huawei's `LOW` or `NORMAL`.
+    pub importance: Option<String>,
+    /// Has the provider check the request and deliver nothing.
+    pub validate_only: bool,
+}
+
+/// A message that a provider is certain to refuse.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PayloadError {
+    #[error("the message is {size} bytes and {provider} takes {limit}; shorten the text or the data")]
+    TooBig { provider: Provider, size: usize, limit: usize },
+    #[error("{0}")]
+    Invalid(String),
+}
