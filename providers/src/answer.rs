@@ -1,11 +1,11 @@
 //! What a provider's answer means for the devices that the request named.
 
-use std::{borrow::Cow, time::Duration};
+use std::{borrow::Cow, fmt, time::Duration};
 
 use bytes::Bytes;
 
 /// The end of one request.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Answer {
     pub verdict: Verdict,
     /// Why, for people; empty for [`Verdict::Accepted`]. Equal causes give equal text, with no token in
@@ -15,6 +15,37 @@ pub struct Answer {
     pub request_id: Option<String>,
     /// The HTTP status and body, if a response came.
     pub response: Option<(u16, Bytes)>,
+}
+
+impl Answer {
+    /// An answer that no response came with.
+    pub fn new(verdict: Verdict, reason: impl Into<Cow<'static, str>>) -> Self {
+        Self { verdict, reason: reason.into(), request_id: None, response: None }
+    }
+
+    pub(crate) fn outage(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(Verdict::Outage { retry_after: None }, reason)
+    }
+
+    pub(crate) fn unsent() -> Self {
+        Self::new(Verdict::Unprocessed, "the connection did not take the request")
+    }
+
+    pub(crate) fn cut_off() -> Self {
+        Self::new(Verdict::Unknown, "the connection failed before an answer came")
+    }
+}
+
+/// Leaves out the body, which can list tokens.
+impl fmt::Debug for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Answer")
+            .field("verdict", &self.verdict)
+            .field("reason", &self.reason)
+            .field("request_id", &self.request_id)
+            .field("status", &self.response.as_ref().map(|(status, _)| status))
+            .finish()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

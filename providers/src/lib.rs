@@ -4,9 +4,18 @@
 //! records: those decisions belong to the engine, which alone knows what has been claimed.
 
 mod answer;
+mod credentials;
+pub mod duration;
+pub mod fcm;
+pub mod huawei;
 mod message;
-
-use std::sync::Arc;
+mod network;
+mod payload;
+mod pool;
+mod reply;
+mod settings;
+mod setup;
+mod style;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -14,10 +23,29 @@ use serde::{Deserialize, Serialize};
 
 pub use answer::{Answer, Doubt, Verdict};
 pub use message::{Message, PayloadError};
+pub use network::Network;
+pub use payload::Payload;
+pub use settings::Settings;
+pub use setup::{Endpoint, SetupError};
+pub use style::{DataKeys, Extra, Mode};
 
 /// Who carries a message to a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Provider {
@@ -56,7 +84,3 @@ pub trait Slots: Send {
     /// Writes one request. The future has no timeout: the caller drops it when it gives up.
     fn send(&mut self, payload: &Payload, tokens: &[Bytes]) -> BoxFuture<'static, Answer>;
 }
-
-/// A request body that lacks only its tokens, so that a campaign's JSON is built once.
-#[derive(Clone, Debug)]
-pub struct Payload(Arc<()>);

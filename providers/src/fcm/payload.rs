@@ -1,0 +1,79 @@
+//! A message in FCM's terms, for Android phones and iPhones alike.
+
+use serde_json::{Map, Value, json};
+
+use super::Settings;
+use crate::{Message, Mode, Payload, PayloadError, Provider, style::given};
+
+const LONGEST_LIFETIME_SECONDS: u64 = 28 * 24 * 3600;
+/// Apple's limit on `apns-collapse-id`.
+const LONGEST_TAG: usize = 64;
+/// Fields that would displace the tag, or repeat one of ours under its other spelling.
+const RESERVED: &[&str] = &["/apns/headers/apns-collapse-id", "/androidV2", "/android_v2", "/fcmOptions"];
+
+pub(crate) fn payload(settings: &Settings, message: &Message) -> Result<Payload, PayloadError> {
+    let lifetime = message.lifetime.as_secs().min(LONGEST_LIFETIME_SECONDS);
+    let expiration = message.sent_at.as_second().saturating_add_unsigned(lifetime);
+    let mut own = json!({
+        "data": settings.data_keys.data(message, settings.mode)?,
+        "fcm_options": {"analytics_label": analytics_label(&message.label)},
+        "android": {"ttl": format!("{lifetime}s")},
+        "apns": {"headers": {"apns-expiration": expiration.to_string()}},
+    });
+    let defaults = match settings.mode {
+        Mode::Notification => {
+            add_notification(&mut own, message)?;
+            json!({
+                "android": {"notification": {"click_action": settings.tap_action}},
+                // An iPhone shows the image only if the app's extension may alter the notification.
+                "apns": {"payload": {"aps": {"mutable-content": message.image.as_ref().map(|_| 1)}}},
+            })
+        }
+        // Only high priority wakes an Android phone, while Apple demands low priority for data.
+        Mode::Data => json!({
+            "android": {"priority": "high"},
+            "apns": {
+                "headers": {"apns-priority": "5", "apns-push-type": "background"},
+                "payload": {"aps": {"content-available": 1}},
+            },
+        }),
+    };
+    let fields = settings.extra.between(defaults, own, settings.mode, RESERVED)?;
+    check_data(&fields)?;
+    Payload::new(Provider::Fcm, settings.target.into(), fields, message.validate_only)
+}
+
+fn add_notification(own: &mut Value, message: &Message) -> Result<(), PayloadError> {
+    if message.tag.len() > LONGEST_TAG {
+        return Err(PayloadError::Invalid(format!("the tag is over {LONGEST_TAG} bytes; shorten it")));
+    }
+    let tag = given(&message.tag);
+    own["notification"] =
+        json!({"title": given(&message.title), "body": given(&message.body), "image": message.image});
+    own["android"]["notification"] = json!({"tag": tag, "channel_id": message.channel});
+    own["apns"]["headers"]["apns-collapse-id"] = json!(tag);
+    Ok(())
+}
+
+/// A label that FCM would refuse is left out of its analytics rather than fail the message.
+fn analytics_label(label: &str) -> Option<&str> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~%".contains(&byte);
+    given(label).filter(|label| label.len() <= 50 && label.bytes().all(allowed))
+}
+
+fn check_data(fields: &Map<String, Value>) -> Result<(), PayloadError> {
+    for (key, value) in fields.get("data").and_then(Value::as_object).into_iter().flatten() {
+        let reserved = matches!(key.as_str(), "" | "from" | "message_type" | "collapse_key")
+            || key.starts_with("google")
+            || key.starts_with("gcm");
+        if reserved {
+            return Err(PayloadError::Invalid(format!("FCM reserves the data key {key:?}; choose another")));
+        }
+        if !value.is_string() {
+            return Err(PayloadError::Invalid(format!(
+                "FCM's data is text; put `extra.data.{key}` in quotes"
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! One app's settings for one provider, for callers that do not care which.
+
+use std::{num::NonZeroU32, path::Path, sync::Arc, time::Duration};
+
+use crate::{Client, Message, Network, Payload, PayloadError, Provider, SetupError, fcm, huawei};
+
+#[derive(Clone, Debug)]
+pub enum Settings {
+    Fcm(fcm::Settings),
+    Huawei(huawei::Settings),
+}
+
+impl Settings {
+    pub fn provider(&self) -> Provider {
+        match self {
+            Self::Fcm(_) => Provider::Fcm,
+            Self::Huawei(_) => Provider::Huawei,
+        }
+    }
+
+    /// Devices a second.
+    pub fn rate(&self) -> NonZeroU32 {
+        match self {
+            Self::Fcm(fcm) => fcm.rate,
+            Self::Huawei(huawei) => huawei.rate,
+        }
+    }
+
+    pub fn ramp_up(&self) -> Duration {
+        match self {
+            Self::Fcm(fcm) => fcm.ramp_up,
+            Self::Huawei(huawei) => huawei.ramp_up,
+        }
+    }
+
+    /// Takes a relative key file to be under `base`.
+    pub fn resolve_paths(&mut self, base: &Path) {
+        let key_file = match self {
+            Self::Fcm(fcm) => &mut fcm.service_account,
+            Self::Huawei(huawei) => &mut huawei.client_secret_file,
+        };
+        *key_file = base.join(&key_file);
+    }
+
+    /// Checks `message` and puts it in the provider's terms. Reads no key file.
+    pub fn payload(&self, message: &Message) -> Result<Payload, PayloadError> {
+        crate::style::check_urls(message)?;
+        match self {
+            Self::Fcm(fcm) => fcm::payload(fcm, message),
+            Self::Huawei(huawei) => huawei::payload(huawei, message),
+        }
+    }
+
+    /// Reads the key file and contacts nobody.
+    pub fn connect(&self, network: &Network) -> Result<Arc<dyn Client>, SetupError> {
+        Ok(match self {
+            Self::Fcm(fcm) => Arc::new(fcm::Fcm::new(fcm, network)?),
+            Self::Huawei(huawei) => Arc::new(huawei::Huawei::new(huawei, network)?),
+        })
+    }
+}
