@@ -1,1 +1,36 @@
+//! Fanfare sends push campaigns to lists of phone numbers.
+//!
+//! Imports point one way: [`cli`] calls the operations, which call the [`store`] and the providers.
+//! Every operation takes a [`Fanfare`].
 
+pub mod audit;
+pub mod cli;
+pub mod config;
+pub mod jobs;
+mod msisdn;
+mod refusal;
+pub mod store;
+mod time;
+
+use std::sync::Arc;
+
+pub use fanfare_providers::Provider;
+
+pub use self::{config::Config, msisdn::Msisdn, refusal::Refusal, store::Store, time::Time};
+
+/// An installation, as seen by whoever is acting on it.
+#[derive(Clone)]
+pub struct Fanfare {
+    pub config: Arc<Config>,
+    pub store: Store,
+    /// The name that the audit log gives to changes made through this handle.
+    pub actor: Arc<str>,
+}
+
+impl Fanfare {
+    /// Opens the configured database, creating and migrating it as needed.
+    pub async fn open(config: Config, actor: &str) -> anyhow::Result<Self> {
+        let store = Store::open(&config.database).await?;
+        Ok(Self { config: Arc::new(config), store, actor: actor.into() })
+    }
+}

@@ -1,0 +1,5 @@
+CREATE TABLE campaigns (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    list_id INTEGER NOT NULL REFERENCES lists (id),
+    state TEXT NOT NULL
+);

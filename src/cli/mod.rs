@@ -1,0 +1,99 @@
+//! The command line. Results go to standard output; progress and errors go to standard error.
+
+mod terminal;
+
+use std::{io, path::PathBuf, process::ExitCode};
+
+use clap::{Args, Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use crate::{Config, Fanfare};
+
+/// Sends push campaigns to lists of phone numbers.
+#[derive(Parser)]
+#[command(name = "fanfare", version)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// The settings [default: ./fanfare.toml, then /etc/fanfare/fanfare.toml]
+    #[arg(long, global = true, env = "FANFARE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The app to act on, where several are configured
+    #[arg(long, global = true, value_name = "NAME")]
+    app: Option<String>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging();
+    let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
+    let result = runtime.block_on(cli.command.run(&cli.global));
+    // A thread that is blocked on standard input must not keep the process alive.
+    runtime.shutdown_background();
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", describe(&error));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Command {
+    async fn run(self, global: &Global) -> anyhow::Result<()> {
+        match self {}
+    }
+}
+
+impl Global {
+    async fn open(&self) -> anyhow::Result<Fanfare> {
+        Fanfare::open(Config::load(Config::locate(self.config.as_deref())?)?, &system_user()).await
+    }
+}
+
+/// Who is at the keyboard, looking through `sudo`.
+fn system_user() -> String {
+    let name = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    format!("system:{}", name.unwrap_or_else(|| rustix::process::getuid().as_raw().to_string()))
+}
+
+fn start_logging() {
+    let wanted = std::env::var("FANFARE_LOG").unwrap_or_else(|_| "info".into());
+    // Other crates log access tokens and request bodies at their finer levels.
+    let filter = EnvFilter::new(format!("error,fanfare={wanted}"));
+    let colours = io::IsTerminal::is_terminal(&io::stderr());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_ansi(colours)
+        .with_writer(io::stderr)
+        .init();
+}
+
+/// A reader such as `head` has seen enough.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// The chain of causes, without those that an error has already quoted.
+fn describe(error: &anyhow::Error) -> String {
+    error
+        .chain()
+        .map(ToString::to_string)
+        .reduce(|told, cause| if told.contains(&cause) { told } else { format!("{told}: {cause}") })
+        .unwrap_or_default()
+}

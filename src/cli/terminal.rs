@@ -1,0 +1,102 @@
+//! How commands show results and progress.
+
+use std::io::{self, Write};
+
+use bytes::Bytes;
+use futures::{Stream, TryStreamExt};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use tokio::sync::watch;
+
+use super::Global;
+use crate::{
+    Fanfare,
+    jobs::{NewJob, Progress, Report, Worker},
+};
+
+impl Global {
+    /// Prints a result: as JSON if that was asked for, and otherwise as `for_people` words it.
+    pub fn print<T: Serialize>(
+        &self,
+        result: &T,
+        for_people: impl FnOnce(&T) -> String,
+    ) -> anyhow::Result<()> {
+        let text =
+            if self.json { serde_json::to_string_pretty(result)? } else { printable(&for_people(result)) };
+        Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
+    }
+}
+
+/// Users' text must not be able to drive the terminal.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
+
+pub async fn print_stream(chunks: impl Stream<Item = anyhow::Result<Bytes>>) -> anyhow::Result<()> {
+    chunks.try_for_each(async |chunk| Ok(io::stdout().write_all(&chunk)?)).await?;
+    Ok(io::stdout().flush()?)
+}
+
+/// Does long work as a job of this process, under a progress bar. Ctrl-C cancels it.
+pub async fn run_job<T>(
+    fanfare: &Fanfare,
+    kind: &str,
+    work: impl AsyncFnOnce(&Progress) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let worker = Worker::join(&fanfare.store).await?;
+    let job = NewJob { queue: "commands", kind, input: "null", asked_by: &fanfare.actor };
+    with_progress(async |progress| worker.run_here(&job, progress.clone(), work).await).await
+}
+
+/// Does long work under a progress bar. Ctrl-C cancels it.
+pub async fn with_progress<T>(work: impl AsyncFnOnce(&Progress) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    let progress = Progress::default();
+    let cancel_on_signal = async {
+        stop_signal().await?;
+        progress.cancellation.cancel();
+        // Work that is blocked on its input cannot notice, so a second signal does not wait for it.
+        stop_signal().await?;
+        anyhow::bail!("interrupted")
+    };
+    tokio::select! {
+        result = work(&progress) => result,
+        result = cancel_on_signal => result,
+        never = draw(progress.subscribe()) => match never {},
+    }
+}
+
+/// Resolves at Ctrl-C or SIGTERM.
+pub async fn stop_signal() -> io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+    }
+}
+
+async fn draw(mut reports: watch::Receiver<Report>) -> std::convert::Infallible {
+    let bar = ProgressBar::no_length().with_finish(indicatif::ProgressFinish::AndClear);
+    while reports.changed().await.is_ok() {
+        let Report { step, done, total } = reports.borrow_and_update().clone();
+        if bar.message() != step {
+            let template = match total {
+                Some(_) => "{msg} {bar:30} {percent}%  {human_pos}/{human_len}  {rate}  {eta} left",
+                None => "{msg} {human_pos}  {rate}",
+            };
+            let style = ProgressStyle::with_template(template).expect("the templates are valid");
+            bar.set_style(style.with_key(
+                "rate",
+                |state: &indicatif::ProgressState, out: &mut dyn std::fmt::Write| {
+                    let _ = write!(out, "{}/s", indicatif::HumanCount(state.per_sec() as u64));
+                },
+            ));
+            bar.set_message(step);
+            bar.set_position(done);
+            bar.reset_eta();
+        }
+        bar.set_length(total.unwrap_or(done));
+        bar.set_position(done);
+    }
+    std::future::pending().await
+}

@@ -1,0 +1,40 @@
+//! What a running job says of itself, and how it learns that it should stop.
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::JobId;
+
+/// A job's side of the conversation. Nothing here blocks, so threads and tasks can both use it.
+#[derive(Clone, Default)]
+pub struct Progress {
+    /// The job, unless the work runs outside the queue.
+    pub job: Option<JobId>,
+    pub cancellation: CancellationToken,
+    report: watch::Sender<Report>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// What is being done, such as `reading`.
+    pub step: String,
+    pub done: u64,
+    pub total: Option<u64>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cancelled")]
+pub struct Cancelled;
+
+impl Progress {
+    /// Says how far a step has come. It fails once the job is cancelled, so `?` stops the work.
+    pub fn report(&self, step: &str, done: u64, total: Option<u64>) -> Result<(), Cancelled> {
+        self.report.send_replace(Report { step: step.into(), done, total });
+        if self.cancellation.is_cancelled() { Err(Cancelled) } else { Ok(()) }
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Report> {
+        self.report.subscribe()
+    }
+}

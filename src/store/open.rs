@@ -1,0 +1,129 @@
+//! Connects to the database and brings its schema up to date.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::{MetadataExt, OpenOptionsExt, chown},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use sqlx::{
+    ConnectOptions, Connection,
+    migrate::MigrateError,
+    postgres::{PgConnectOptions, PgPoolOptions},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+};
+
+use super::{Inner, Pools, Store};
+use crate::config::Database;
+
+impl Store {
+    pub async fn open(database: &Database) -> anyhow::Result<Self> {
+        let pools = match database {
+            Database::Sqlite(file) => sqlite(file).await,
+            Database::Postgres(options) => postgres(options).await,
+        };
+        let pools = pools.with_context(|| format!("cannot open the database {database}"))?;
+        let store = Self(Arc::new(Inner { pools, clock_lead_ms: 0.into() }));
+        store.sync_clock().await?;
+        Ok(store)
+    }
+}
+
+async fn sqlite(file: &Path) -> anyhow::Result<Pools> {
+    // SQLite would make the file readable by all. Its log files copy the mode and owner that they find.
+    if !file.exists() {
+        create_private(file).context("check that its folder exists and may be written to")?;
+    }
+    // Two names for one database must lead to the same lock files.
+    let file = file.canonicalize()?;
+
+    // sqlx takes no lock around SQLite's migrations, and the switch to WAL does not wait for one.
+    let migrating = create_private(&lock_folder(&file)?.join("migration"))?;
+    let _migrating = tokio::task::spawn_blocking(move || migrating.lock().map(|()| migrating)).await??;
+
+    let options = SqliteConnectOptions::new()
+        .filename(&file)
+        .busy_timeout(Duration::from_secs(10))
+        // With the default of 50, a chunk's rows cross to the caller in a hundred thread switches.
+        .row_buffer_size(8192)
+        .disable_statement_logging();
+    let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
+    let writing = options
+        .clone()
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        .pragma("journal_size_limit", "67108864");
+    let writer = pool(1).connect_with(writing).await?;
+    migrated(sqlx::migrate!("migrations/sqlite").run(&writer).await)?;
+    let readers = pool(4).connect_lazy_with(options.pragma("query_only", "true"));
+    Ok(Pools::Sqlite { readers, writer, file })
+}
+
+async fn postgres(options: &PgConnectOptions) -> anyhow::Result<Pools> {
+    // The server ends a frozen worker's transaction, which frees its row locks.
+    let options = options
+        .clone()
+        .options([("idle_in_transaction_session_timeout", "10s"), ("jit", "off")])
+        .disable_statement_logging();
+
+    // A pool would keep trying, and then report a timeout in place of the cause.
+    let mut connection = match options.connect().await {
+        Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("3D000") => {
+            let created = create_postgres_database(&options).await;
+            // Whoever lost a race to create it can connect all the same.
+            options.connect().await.map_err(|error| created.err().unwrap_or(error))?
+        }
+        connected => connected?,
+    };
+    migrated(sqlx::migrate!("migrations/postgres").run(&mut connection).await)?;
+    connection.close().await?;
+    let pool = PgPoolOptions::new().max_connections(10).acquire_timeout(Duration::from_secs(10));
+    Ok(Pools::Postgres(pool.connect_lazy_with(options)))
+}
+
+async fn create_postgres_database(options: &PgConnectOptions) -> sqlx::Result<()> {
+    let name = options.get_database().unwrap_or(options.get_username()).replace('"', "\"\"");
+    let mut connection = options.clone().database("postgres").connect().await?;
+    let create = sqlx::AssertSqlSafe(format!("CREATE DATABASE \"{name}\""));
+    sqlx::query(create).execute(&mut connection).await.map(drop)
+}
+
+fn migrated(result: Result<(), MigrateError>) -> anyhow::Result<()> {
+    if let Err(MigrateError::VersionMissing(version)) = result {
+        bail!("a newer Fanfare has used it (schema version {version}); upgrade this one");
+    }
+    Ok(result?)
+}
+
+/// The folder beside a SQLite database that holds its lock files.
+pub(super) fn lock_folder(database: &Path) -> io::Result<PathBuf> {
+    let mut folder = database.as_os_str().to_owned();
+    folder.push("-locks");
+    let folder = PathBuf::from(folder);
+    if !folder.exists() {
+        std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700)
+            .create(&folder)?;
+        hand_over(&folder, database)?;
+    }
+    Ok(folder)
+}
+
+/// Opens or creates a file that only the owner of its folder can read.
+pub(super) fn create_private(path: &Path) -> io::Result<File> {
+    let file = File::options().append(true).create(true).mode(0o600).open(path)?;
+    hand_over(path, std::path::absolute(path)?.parent().unwrap_or(path))?;
+    Ok(file)
+}
+
+/// What an admin creates through `sudo` must stay usable by the service.
+fn hand_over(path: &Path, to_owner_of: &Path) -> io::Result<()> {
+    if !rustix::process::geteuid().is_root() {
+        return Ok(());
+    }
+    let model = to_owner_of.metadata()?;
+    chown(path, Some(model.uid()), Some(model.gid()))
+}

@@ -1,0 +1,88 @@
+//! Shows that a worker's process is alive, by a lock that dies with it: a file lock on SQLite, and a
+//! session's advisory lock on PostgreSQL. So a crash is noticed at once, without a lease running out.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+};
+
+use sqlx::{Connection, PgConnection};
+
+use super::{
+    Pools, Result, Store,
+    open::{create_private, lock_folder},
+    sql,
+};
+
+pub enum Presence {
+    File { _lock: File, path: PathBuf },
+    Session(PgConnection),
+}
+
+impl Store {
+    pub async fn announce(&self, worker: i64) -> Result<Presence> {
+        match &self.0.pools {
+            Pools::Sqlite { file, .. } => Ok(lock_file(&lock_folder(file)?, worker)?),
+            Pools::Postgres(pool) => {
+                let mut session = pool.acquire().await?.detach();
+                sqlx::query("SELECT pg_advisory_lock($1)").bind(worker).execute(&mut session).await?;
+                Ok(Presence::Session(session))
+            }
+        }
+    }
+
+    pub async fn is_present(&self, worker: i64) -> Result<bool> {
+        match &self.0.pools {
+            Pools::Sqlite { file, .. } => Ok(is_locked(&lock_folder(file)?.join(worker.to_string()))?),
+            // Shared, so that two workers who look at once do not take each other for the third.
+            Pools::Postgres(_) => {
+                sql!("SELECT NOT pg_try_advisory_xact_lock_shared($1)", worker).value(self).await
+            }
+        }
+    }
+}
+
+impl Presence {
+    /// A restart of the database ends a session, and the worker must then announce itself again.
+    pub async fn is_intact(&mut self) -> bool {
+        match self {
+            Self::File { path, .. } => path.exists(),
+            Self::Session(session) => session.ping().await.is_ok(),
+        }
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        if let Self::File { path, .. } = self {
+            // A file that stays is unlocked, which says the same, and the next worker removes it.
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+fn lock_file(folder: &Path, worker: i64) -> io::Result<Presence> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().parse::<i64>().is_ok() && !is_locked(&entry.path())? {
+            // Another worker may have removed it first.
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    // It takes its real name only once locked, or the loop above could remove it in between.
+    let (unlocked, path) = (folder.join(format!("{worker}.new")), folder.join(worker.to_string()));
+    let lock = create_private(&unlocked)?;
+    lock.lock()?;
+    fs::rename(unlocked, &path)?;
+    Ok(Presence::File { _lock: lock, path })
+}
+
+fn is_locked(path: &Path) -> io::Result<bool> {
+    match File::open(path).map(|file| file.try_lock_shared()) {
+        Ok(Ok(())) => Ok(false),
+        Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        Ok(Err(TryLockError::Error(error))) | Err(error) => Err(error),
+    }
+}
