@@ -13,9 +13,12 @@ mod network;
 mod payload;
 mod pool;
 mod reply;
+pub mod sandbox;
 mod settings;
 mod setup;
 mod style;
+#[cfg(test)]
+mod tests;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;

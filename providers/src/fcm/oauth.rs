@@ -113,3 +113,16 @@ fn blames_key(code: &AuthErrorCode) -> bool {
         _ => true,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{reply::Reading, tests::check_replies};
+
+    #[test]
+    fn every_refusal_gets_its_verdict() {
+        check_replies("fcm-token", |reply| {
+            Reading::Final(failure(Error::AuthError(serde_json::from_slice(&reply.body).unwrap())))
+        });
+    }
+}

@@ -116,3 +116,11 @@ impl Status {
         texts.any(|text| text.to_lowercase().contains("device"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_reply_gets_its_verdict() {
+        crate::tests::check_replies("fcm", super::read);
+    }
+}

@@ -79,3 +79,13 @@ fn grant(reply: &Reply) -> Result<Grant, Answer> {
     };
     Err(Answer::new(Verdict::Misconfigured, remedy))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{reply::Reading, tests::check_replies};
+
+    #[test]
+    fn every_refusal_gets_its_verdict() {
+        check_replies("huawei-token", |reply| Reading::Final(super::grant(&reply).err().unwrap()));
+    }
+}

@@ -111,3 +111,12 @@ fn illegal_positions(msg: &str, tokens: &[Bytes]) -> Option<Vec<usize>> {
     (failure == illegal_tokens.len() && failure == dead.len() && success == tokens.len() - failure)
         .then_some(dead)
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_reply_gets_its_verdict() {
+        let tokens = ["tokA", "tokB", "tokC"].map(Into::into);
+        crate::tests::check_replies("huawei", |reply| super::read(reply, &tokens));
+    }
+}

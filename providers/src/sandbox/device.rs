@@ -1,0 +1,52 @@
+//! How a device behaves, which its token's prefix says.
+
+use crate::Provider;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Device {
+    Healthy,
+    /// Accepted, and answered late.
+    Slow,
+    Dead,
+    Malformed,
+    /// Registered with another sender.
+    Mismatched,
+    /// An iPhone whose project has a bad APNs key.
+    BadApnsKey,
+    /// Over its own message limit.
+    Busy,
+    /// Draws the provider's own internal error.
+    Failing,
+    /// Draws a gateway's 502.
+    Bouncing,
+}
+
+impl Device {
+    /// `first_time` is asked only of a device that fails once.
+    pub fn of(token: &str, provider: Provider, first_time: impl FnOnce() -> bool) -> Self {
+        // Huawei serves no iPhones, and its send reply never reports a device's limit.
+        let fcm = provider == Provider::Fcm;
+        let (device, only_once) = match token.split_once('-').map(|(prefix, _)| prefix) {
+            Some("slow") => (Self::Slow, false),
+            Some("dead") => (Self::Dead, false),
+            Some("malformed") => (Self::Malformed, false),
+            Some("mismatch") => (Self::Mismatched, false),
+            Some("apnskey") if fcm => (Self::BadApnsKey, false),
+            Some("busy") if fcm => (Self::Busy, true),
+            Some("once") => (Self::Failing, true),
+            Some("always") => (Self::Failing, false),
+            Some("bounce") => (Self::Bouncing, false),
+            _ => (Self::Healthy, false),
+        };
+        if only_once && !first_time() { Self::Healthy } else { device }
+    }
+
+    pub fn accepts(self) -> bool {
+        matches!(self, Self::Healthy | Self::Slow)
+    }
+}
+
+/// Whether `token` ends in `@NAME` for a name other than `app`.
+pub(super) fn is_foreign(token: &str, app: &str) -> bool {
+    token.rsplit_once('@').is_some_and(|(_, owner)| owner != app)
+}

@@ -1,0 +1,192 @@
+//! The sandbox's secrets and the files that hold them, which only their owner can read.
+//!
+//! Two keys are stored: the certificate authority's and one RSA key. Everything about an app follows
+//! from those and its name, so a restart recognises the same credentials.
+
+use std::{
+    fs::{self, DirBuilder, OpenOptions},
+    io::{self, Write},
+    net::{Ipv4Addr, SocketAddr},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    sync::{Arc, LazyLock},
+};
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use rcgen::{BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair};
+use ring::{
+    hmac,
+    signature::{RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey},
+};
+use rsa::{
+    PrivateKey,
+    pkcs8::{EncodePrivateKey, LineEnding},
+};
+use rustls::{
+    ServerConfig,
+    pki_types::{PrivatePkcs8KeyDer, pem::PemObject},
+};
+use serde_json::json;
+
+use super::oauth::GOOGLE_PATH;
+use crate::{Provider, network::crypto};
+
+const FCM_FILE_SUFFIX: &str = "-fcm-key.json";
+
+// An RSA key is slow to make, so the sandboxes of one process share theirs.
+static RIGHT_KEY: LazyLock<String> = LazyLock::new(new_rsa_key);
+static WRONG_KEY: LazyLock<String> = LazyLock::new(new_rsa_key);
+
+pub(super) struct Keys {
+    dir: PathBuf,
+    address: SocketAddr,
+    url: String,
+    authority: Issuer<'static, KeyPair>,
+    rsa_pem: String,
+    rsa: RsaKeyPair,
+}
+
+/// One app, as the two providers know it.
+pub(super) struct App {
+    pub name: String,
+    pub project: String,
+    pub client_email: String,
+    pub client_id: String,
+    pub client_secret: String,
+}
+
+impl Keys {
+    pub fn open(dir: PathBuf, mut address: SocketAddr) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        let damaged = || io::Error::other(format!("{} holds a damaged key; empty it", dir.display()));
+
+        let ca_pem = read_or_write(&dir.join("ca-key.pem"), || Ok(KeyPair::generate()?.serialize_pem()))?;
+        let ca_key = KeyPair::from_pem(&ca_pem).map_err(|_| damaged())?;
+        let mut ca = CertificateParams::default();
+        ca.distinguished_name.push(DnType::CommonName, "Fanfare sandbox authority");
+        ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        read_or_write(&dir.join("ca.pem"), || Ok(ca.self_signed(&ca_key)?.pem()))?;
+
+        let rsa_pem = read_or_write(&dir.join("rsa-key.pem"), || Ok(RIGHT_KEY.clone()))?;
+        let der = PrivatePkcs8KeyDer::from_pem_slice(rsa_pem.as_bytes()).map_err(|_| damaged())?;
+        let rsa = RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).map_err(|_| damaged())?;
+
+        let (url, authority) = (format!("https://{address}"), Issuer::new(ca, ca_key));
+        Ok(Self { dir, address, url, authority, rsa_pem, rsa })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn ca_file(&self) -> PathBuf {
+        self.dir.join("ca.pem")
+    }
+
+    pub fn google_token_uri(&self) -> String {
+        format!("{}{GOOGLE_PATH}", self.url)
+    }
+
+    pub fn tls(&self) -> io::Result<Arc<ServerConfig>> {
+        let build = || -> Result<_, crate::network::BoxError> {
+            let key = KeyPair::generate()?;
+            let mut params = CertificateParams::new(["localhost".into(), self.address.ip().to_string()])?;
+            params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+            let chain = vec![params.signed_by(&key, &self.authority)?.into()];
+            Ok(ServerConfig::builder_with_provider(crypto())
+                .with_safe_default_protocol_versions()?
+                .with_no_client_auth()
+                .with_single_cert(chain, key.into())?)
+        };
+        let mut tls = build().map_err(io::Error::other)?;
+        tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Ok(Arc::new(tls))
+    }
+
+    /// Whether the right service account key made this RS256 signature.
+    pub fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
+        UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, self.rsa.public())
+            .verify(message, signature)
+            .is_ok()
+    }
+
+    pub fn app(&self, name: &str) -> App {
+        let digest = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, self.rsa_pem.as_bytes()), name.as_bytes());
+        let (id, secret) = digest.as_ref().split_at(12);
+        let client_id: String = id.iter().map(|byte| char::from(b'1' + byte % 9)).collect();
+        let project = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        App {
+            name: name.into(),
+            client_email: format!("sender-{client_id}@{project}.invalid"),
+            client_secret: BASE64_URL_SAFE_NO_PAD.encode(secret),
+            project,
+            client_id,
+        }
+    }
+
+    /// The apps that an earlier run wrote key files for.
+    pub fn known_apps(&self) -> io::Result<Vec<String>> {
+        let mut apps = Vec::new();
+        for file in fs::read_dir(&self.dir)? {
+            if let Some(stem) = file?.file_name().to_string_lossy().strip_suffix(FCM_FILE_SUFFIX) {
+                apps.extend(form_urlencoded::parse(stem.as_bytes()).map(|(name, _)| name.into_owned()));
+            }
+        }
+        Ok(apps)
+    }
+
+    pub fn key_file(&self, app: &App, provider: Provider) -> PathBuf {
+        let stem: String = form_urlencoded::byte_serialize(app.name.as_bytes()).collect();
+        self.dir.join(match provider {
+            Provider::Fcm => stem + FCM_FILE_SUFFIX,
+            Provider::Huawei => stem + "-huawei-secret",
+        })
+    }
+
+    pub fn write_right(&self, app: &App) -> io::Result<()> {
+        write(&self.key_file(app, Provider::Fcm), &self.service_account(app, &self.rsa_pem))?;
+        write(&self.key_file(app, Provider::Huawei), &app.client_secret)
+    }
+
+    pub fn write_wrong(&self, app: &App, provider: Provider) -> io::Result<()> {
+        let contents = match provider {
+            Provider::Fcm => self.service_account(app, &WRONG_KEY),
+            Provider::Huawei => "not-the-secret".into(),
+        };
+        write(&self.key_file(app, provider), &contents)
+    }
+
+    fn service_account(&self, app: &App, private_key: &str) -> String {
+        let key = json!({
+            "type": "service_account",
+            "project_id": app.project,
+            "client_email": app.client_email,
+            "private_key": private_key,
+            "token_uri": self.google_token_uri(),
+        });
+        format!("{key:#}\n")
+    }
+}
+
+fn new_rsa_key() -> String {
+    let key = PrivateKey::new(&mut rand::rng(), 2048).expect("2,048 bits is a valid size");
+    key.to_pkcs8_pem(LineEnding::LF).expect("a new key can be encoded").to_string()
+}
+
+fn read_or_write(path: &Path, create: impl FnOnce() -> Result<String, rcgen::Error>) -> io::Result<String> {
+    if !path.try_exists()? {
+        write(path, &create().map_err(io::Error::other)?)?;
+    }
+    fs::read_to_string(path)
+}
+
+/// Renames into place, so that a sender never reads half a key.
+fn write(path: &Path, contents: &str) -> io::Result<()> {
+    let draft = path.with_added_extension("new");
+    let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(contents.as_bytes())?;
+    fs::rename(draft, path)
+}

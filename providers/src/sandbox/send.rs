@@ -1,0 +1,268 @@
+//! The course of a send at either provider: faults, credentials, quota, payload, then each device.
+//!
+//! A request is judged and tallied as it arrives. Only its answer waits.
+
+use std::{
+    borrow::Cow,
+    future::pending,
+    mem,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use http::{
+    HeaderValue,
+    header::{AUTHORIZATION, RETRY_AFTER},
+    request::Parts,
+};
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use super::{
+    Entry, Tally, WindowQuota,
+    device::{Device, is_foreign},
+    keys::App,
+    world::{self, Condition, Link, Response, State, World},
+};
+use crate::Provider;
+
+/// One provider's wire format.
+pub(super) trait Dialect {
+    const PROVIDER: Provider;
+
+    /// What stands for `app` in the send path.
+    fn path_id(app: &App) -> &str;
+
+    /// `None` if the body does not have the provider's shape.
+    fn parse(body: &[u8]) -> Option<Submission<'_>>;
+
+    /// `serial` numbers the provider's requests.
+    fn refuse(refusal: Refusal, serial: u64) -> Response;
+
+    /// Answers a request that got as far as its devices, of which there is one for each token.
+    fn answer(send: &Submission, devices: &[Device], app: &App, serial: u64) -> Response;
+}
+
+#[derive(Default)]
+pub(super) struct Submission<'a> {
+    pub tokens: Vec<Cow<'a, str>>,
+    pub validate_only: bool,
+    /// What the provider finds wrong with the request itself.
+    pub flaw: Option<Refusal>,
+}
+
+/// Why a provider turns away a whole request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Refusal {
+    Unavailable,
+    Internal,
+    Unauthorized,
+    WrongProject,
+    OverQuota,
+    BadPayload,
+    TooBig,
+    TokenCount,
+}
+
+/// What ends a request before any device accepts it.
+enum Obstacle {
+    BlackHole,
+    BadGateway,
+    WrongPath,
+    OverSecondQuota,
+    Refusal(Refusal),
+}
+
+pub(super) enum Plan {
+    Answer { response: Response, after: Duration },
+    Ignore,
+    RefuseStream,
+}
+
+impl Plan {
+    pub async fn carry_out(self, held: &watch::Sender<bool>) -> Option<Response> {
+        match self {
+            Self::Answer { response, after } => {
+                if !after.is_zero() {
+                    tokio::time::sleep(after).await;
+                }
+                if *held.borrow() {
+                    held.subscribe().wait_for(|held| !held).await.ok();
+                }
+                Some(response)
+            }
+            Self::Ignore => pending().await,
+            Self::RefuseStream => None,
+        }
+    }
+}
+
+pub(super) fn take<D: Dialect>(world: &World, link: &Link, path_id: &str, head: &Parts, body: &[u8]) -> Plan {
+    let send = D::parse(body)
+        .unwrap_or_else(|| Submission { flaw: Some(Refusal::BadPayload), ..Submission::default() });
+    let state = &mut *world.state.lock();
+    let caller = authenticate(state, D::PROVIDER, head);
+    let app = caller.clone().or_else(|| state.find_app(|app| D::path_id(app) == path_id));
+    let app = app.as_ref().map_or("", |app| &app.name);
+    let (condition, tally) = (state.conditions.entry(D::PROVIDER).or_default(), &mut state.tally);
+
+    condition.arrivals += 1;
+    let serial = condition.arrivals;
+    let is_due = |every: Option<u64>| every.is_some_and(|every| serial.is_multiple_of(every));
+    link.closing.fetch_or(is_due(condition.faults.go_away_every), Relaxed);
+    tally.totals_mut(D::PROVIDER).connections += u64::from(!link.tallied.swap(true, Relaxed));
+    if link.http2 && is_due(condition.faults.refuse_stream_every) {
+        tally.totals_mut(D::PROVIDER).refused_streams += 1;
+        return Plan::RefuseStream;
+    }
+
+    let outcome = admit::<D>(condition, caller.as_deref(), path_id, &send).and_then(|caller| {
+        Ok((caller, reach_devices(tally, D::PROVIDER, app, &send, condition.faults.wrong_sender)?))
+    });
+    let devices = outcome.as_ref().map_or(&[][..], |(_, devices)| devices);
+    let throttled = matches!(outcome, Err(Obstacle::OverSecondQuota | Obstacle::Refusal(Refusal::OverQuota)));
+    let at = Timestamp::now();
+    record(tally, D::PROVIDER, app, &send, devices, throttled, at);
+
+    let after = if devices.contains(&Device::Slow) {
+        condition.faults.slow_latency.unwrap_or(world.options.slow_latency)
+    } else {
+        condition.faults.latency.unwrap_or(world.options.latency)
+    };
+    let response = match outcome {
+        Ok((caller, devices)) => Some(D::answer(&send, &devices, caller, serial)),
+        Err(obstacle) => obstacle.response::<D>(serial),
+    };
+    if world.options.log {
+        tally.log.push(Entry {
+            at,
+            provider: D::PROVIDER,
+            app: app.into(),
+            tokens: send.tokens.iter().map(|token| token.to_string()).collect(),
+            body: serde_json::from_slice(body).unwrap_or_default(),
+            probe: send.validate_only,
+            status: response.as_ref().map(|response| response.status().as_u16()),
+        });
+    }
+    response.map_or(Plan::Ignore, |response| Plan::Answer { response, after })
+}
+
+fn authenticate(state: &State, provider: Provider, head: &Parts) -> Option<Arc<App>> {
+    let token = head.headers.get(AUTHORIZATION)?.as_bytes().strip_prefix(b"Bearer ")?;
+    let bearer = state.bearers.get(token)?;
+    (bearer.provider == provider && Instant::now() < bearer.expires_at).then(|| bearer.app.clone())
+}
+
+/// The checks that concern the whole request, from the network inwards.
+fn admit<'a, D: Dialect>(
+    Condition { faults, second, window, .. }: &mut Condition,
+    caller: Option<&'a App>,
+    path_id: &str,
+    send: &Submission,
+) -> Result<&'a App, Obstacle> {
+    let stop_if = |blocked: bool, obstacle| if blocked { Err(obstacle) } else { Ok(()) };
+    stop_if(faults.black_hole, Obstacle::BlackHole)?;
+    stop_if(faults.bad_gateway, Obstacle::BadGateway)?;
+    stop_if(faults.wrong_path, Obstacle::WrongPath)?;
+    stop_if(faults.unavailable, Refusal::Unavailable.into())?;
+    let caller = caller.filter(|_| !faults.unauthorized).ok_or(Refusal::Unauthorized)?;
+    stop_if(faults.wrong_project || D::path_id(caller) != path_id, Refusal::WrongProject.into())?;
+
+    let devices = send.tokens.len() as u64;
+    if let Some(limit) = faults.quota_per_second {
+        let quota = WindowQuota { window: Duration::from_secs(1), limit, used_by_others: 0 };
+        stop_if(!second.admit(quota, devices, Instant::now()), Obstacle::OverSecondQuota)?;
+    }
+    if let Some(quota) = faults.window_quota {
+        stop_if(!window.admit(quota, devices, Instant::now()), Refusal::OverQuota.into())?;
+    }
+    stop_if(faults.payload_refused, Refusal::BadPayload.into())?;
+    send.flaw.map_or(Ok(caller), |flaw| Err(flaw.into()))
+}
+
+/// No provider reports an internal error by token, so one such device fails its whole request.
+fn reach_devices(
+    tally: &mut Tally,
+    provider: Provider,
+    app: &str,
+    send: &Submission,
+    wrong_sender: bool,
+) -> Result<Vec<Device>, Obstacle> {
+    let reach = |token: &Cow<str>| {
+        if wrong_sender || is_foreign(token, app) {
+            return Device::Mismatched;
+        }
+        Device::of(token, provider, || {
+            !send.validate_only && !mem::replace(&mut tally.counts_mut(app, provider, token).has_failed, true)
+        })
+    };
+    match send.tokens.iter().map(reach).collect::<Vec<_>>() {
+        devices if devices.contains(&Device::Bouncing) => Err(Obstacle::BadGateway),
+        devices if devices.contains(&Device::Failing) => Err(Refusal::Internal.into()),
+        devices => Ok(devices),
+    }
+}
+
+/// `devices` is empty if the request did not reach them.
+fn record(
+    tally: &mut Tally,
+    provider: Provider,
+    app: &str,
+    send: &Submission,
+    devices: &[Device],
+    throttled: bool,
+    at: Timestamp,
+) {
+    let mut totals = tally.totals(provider);
+    for (position, token) in send.tokens.iter().enumerate() {
+        let counts = tally.counts_mut(app, provider, token);
+        if send.validate_only {
+            counts.probes = counts.probes.saturating_add(1);
+            continue;
+        }
+        counts.requests = counts.requests.saturating_add(1);
+        totals.foreign += u64::from(is_foreign(token, app));
+        if devices.get(position).is_some_and(|device| device.accepts()) {
+            counts.accepted = counts.accepted.saturating_add(1);
+            totals.accepted += 1;
+            totals.accepted_twice += u64::from(counts.accepted == 2);
+        }
+    }
+    if send.validate_only {
+        totals.probes += 1;
+    } else {
+        totals.requests += 1;
+        totals.throttled += u64::from(throttled);
+        totals.first_request_at.get_or_insert(at);
+        totals.last_request_at = Some(at);
+    }
+    *tally.totals_mut(provider) = totals;
+}
+
+impl Obstacle {
+    fn response<D: Dialect>(self, serial: u64) -> Option<Response> {
+        Some(match self {
+            Self::BlackHole => return None,
+            Self::BadGateway => world::bad_gateway(),
+            Self::WrongPath => world::empty(404),
+            Self::OverSecondQuota => {
+                let mut response = D::refuse(Refusal::OverQuota, serial);
+                response.headers_mut().insert(RETRY_AFTER, HeaderValue::from(1));
+                response
+            }
+            Self::Refusal(refusal) => D::refuse(refusal, serial),
+        })
+    }
+}
+
+impl From<Refusal> for Obstacle {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refusal(refusal)
+    }
+}
+
+/// Whether `ttl` is a number of seconds such as `3600s`, and no more than `longest`.
+pub(super) fn is_ttl(ttl: &str, longest: f64) -> bool {
+    let seconds = ttl.strip_suffix('s').and_then(|seconds| seconds.parse().ok());
+    seconds.is_some_and(|seconds| (0.0..=longest).contains(&seconds))
+}

@@ -1,0 +1,156 @@
+//! Everything the imitation providers know, and the routing of a request to one of them.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, atomic::AtomicBool},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, StatusCode, header::CONTENT_TYPE, request::Parts};
+use parking_lot::Mutex;
+use rand::distr::{Alphanumeric, SampleString};
+use tokio::sync::{Notify, watch};
+
+use super::{
+    Faults, Options, Tally, control,
+    faults::Meter,
+    fcm::Fcm,
+    huawei::Huawei,
+    keys::{App, Keys},
+    oauth, send,
+};
+use crate::Provider;
+
+pub(super) const BEARER_LIFETIME: Duration = Duration::from_secs(3600);
+
+pub(super) type Response = http::Response<Bytes>;
+
+pub(super) struct World {
+    pub keys: Keys,
+    pub options: Options,
+    pub state: Mutex<State>,
+    pub tallied: Notify,
+    pub held: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    apps: Vec<Arc<App>>,
+    pub bearers: HashMap<Vec<u8>, Bearer>,
+    pub conditions: BTreeMap<Provider, Condition>,
+    pub tally: Tally,
+}
+
+pub(super) struct Bearer {
+    pub provider: Provider,
+    pub app: Arc<App>,
+    pub expires_at: Instant,
+}
+
+/// A provider's faults, and the counters that they run on.
+#[derive(Default)]
+pub(super) struct Condition {
+    pub faults: Faults,
+    pub arrivals: u64,
+    pub second: Meter,
+    pub window: Meter,
+}
+
+/// The connection that a request came on.
+#[derive(Default)]
+pub(super) struct Link {
+    pub http2: bool,
+    pub tallied: AtomicBool,
+    /// Set to have the server end the connection gracefully.
+    pub closing: AtomicBool,
+}
+
+impl World {
+    pub fn new(keys: Keys, options: Options) -> Self {
+        Self {
+            keys,
+            options,
+            state: Mutex::default(),
+            tallied: Notify::new(),
+            held: watch::Sender::new(false),
+        }
+    }
+
+    /// `None` refuses the stream.
+    pub async fn respond(&self, link: &Link, head: &Parts, body: &[u8]) -> Option<Response> {
+        let path = head.uri.path();
+        let post = head.method == Method::POST;
+        match path.strip_prefix("/v1/").and_then(|path| path.strip_suffix("/messages:send")) {
+            Some(target) if post => {
+                let plan = match target.strip_prefix("projects/") {
+                    Some(project) => send::take::<Fcm>(self, link, project, head, body),
+                    None => send::take::<Huawei>(self, link, target, head, body),
+                };
+                self.tallied.notify_waiters();
+                plan.carry_out(&self.held).await
+            }
+            _ if post && path == oauth::GOOGLE_PATH => Some(oauth::respond(self, Provider::Fcm, body)),
+            _ if post && path == oauth::HUAWEI_PATH => Some(oauth::respond(self, Provider::Huawei, body)),
+            _ => Some(control::respond(self, &head.method, path, body)),
+        }
+    }
+
+    pub fn register(&self, name: &str) -> Arc<App> {
+        let mut state = self.state.lock();
+        state.find_app(|app| app.name == name).unwrap_or_else(|| {
+            let app = Arc::new(self.keys.app(name));
+            state.apps.push(app.clone());
+            app
+        })
+    }
+
+    pub fn set_faults(&self, provider: Provider, faults: Faults) {
+        self.state.lock().conditions.insert(provider, Condition { faults, ..Condition::default() });
+    }
+
+    pub fn reset(&self) {
+        let mut state = self.state.lock();
+        state.conditions.clear();
+        state.tally = Tally::default();
+        self.tallied.notify_waiters();
+    }
+}
+
+impl State {
+    pub fn find_app(&self, fits: impl Fn(&App) -> bool) -> Option<Arc<App>> {
+        self.apps.iter().find(|app| fits(app)).cloned()
+    }
+
+    /// Issues an access token.
+    pub fn grant(&mut self, provider: Provider, app: Arc<App>) -> String {
+        let now = Instant::now();
+        self.bearers.retain(|_, bearer| now < bearer.expires_at);
+        // The slash gives Huawei's reply something to escape.
+        let token = format!("sandbox/{}", Alphanumeric.sample_string(&mut rand::rng(), 32));
+        self.bearers
+            .insert(token.clone().into(), Bearer { provider, app, expires_at: now + BEARER_LIFETIME });
+        token
+    }
+}
+
+pub(super) fn empty(status: u16) -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = StatusCode::from_u16(status).expect("the sandbox uses real statuses");
+    response
+}
+
+pub(super) fn json(status: u16, body: impl Into<Bytes>) -> Response {
+    typed(status, const { HeaderValue::from_static("application/json; charset=UTF-8") }, body.into())
+}
+
+pub(super) fn bad_gateway() -> Response {
+    let page = "<!DOCTYPE html><title>502</title><p>The gateway got no answer.";
+    typed(502, HeaderValue::from_static("text/html"), page.into())
+}
+
+fn typed(status: u16, content_type: HeaderValue, body: Bytes) -> Response {
+    let mut response = empty(status).map(|_| body);
+    response.headers_mut().insert(CONTENT_TYPE, content_type);
+    response
+}

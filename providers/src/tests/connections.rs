@@ -1,0 +1,205 @@
+//! Connections that grow in number, go away, fall silent or pass through a proxy.
+
+use futures::future::join_all;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional},
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
+
+use super::*;
+use crate::{Verdict::*, pool::Pool};
+
+/// Writes to every token as fast as room can be reserved.
+async fn write_all(rig: &Rig, tokens: &[Bytes]) -> Vec<BoxFuture<'static, Answer>> {
+    let mut answers = Vec::new();
+    while answers.len() < tokens.len() {
+        let mut slots = in_time(rig.client.reserve((tokens.len() - answers.len()).min(80))).await.unwrap();
+        while slots.remaining() > 0 {
+            answers.push(slots.send(&rig.payload, &tokens[answers.len()..][..1]));
+        }
+    }
+    answers
+}
+
+fn tokens(count: usize) -> Vec<Bytes> {
+    (0..count).map(|number| format!("device-{number}").into()).collect()
+}
+
+#[tokio::test]
+async fn pool_grows_until_every_reserved_request_is_on_the_wire() {
+    let rig = Rig::start(Provider::Fcm).await;
+    rig.sandbox.hold();
+    let answers = write_all(&rig, &tokens(2400)).await;
+    rig.wait_until(|tally| tally.totals(Provider::Fcm).requests == 2400).await;
+    rig.sandbox.release();
+
+    assert!(in_time(join_all(answers)).await.iter().all(|answer| answer.verdict == Accepted));
+    assert_eq!((rig.totals().connections, rig.totals().token_fetches), (24, 1));
+}
+
+#[tokio::test]
+async fn unused_slots_are_given_back() {
+    for provider in BOTH {
+        let rig = Rig::warm(provider).await;
+        for _ in 0..500 {
+            assert_eq!(in_time(rig.client.reserve(40)).await.unwrap().remaining(), 40);
+        }
+    }
+}
+
+#[tokio::test]
+async fn go_away_and_refused_streams_lose_and_repeat_nobody() {
+    for provider in BOTH {
+        let rig = Rig::start(provider).await;
+        rig.set(Faults { go_away_every: Some(30), refuse_stream_every: Some(7), ..Faults::default() });
+        let mut waiting = tokens(200);
+        while !waiting.is_empty() {
+            let mut answers = in_time(join_all(write_all(&rig, &waiting).await)).await.into_iter();
+            waiting.retain(|_| answers.next().unwrap().verdict == Unprocessed);
+        }
+        let totals = rig.totals();
+        assert_eq!((totals.requests, totals.accepted, totals.accepted_twice), (200, 200, 0));
+        assert_eq!(totals.refused_streams > 0, provider == Provider::Fcm);
+    }
+}
+
+#[tokio::test]
+async fn connection_that_was_told_to_go_away_is_replaced() {
+    for provider in BOTH {
+        let rig = Rig::start(provider).await;
+        rig.set(Faults { go_away_every: Some(1), ..Faults::default() });
+        in_time(async {
+            while rig.totals().connections < 3 {
+                assert!(matches!(rig.verdict("plain").await, Accepted | Unprocessed));
+            }
+        })
+        .await;
+    }
+}
+
+/// The sandbox shuts down too politely to strand a request, so this peer is spelt out in frames.
+#[tokio::test]
+async fn only_streams_above_the_go_away_are_unprocessed() {
+    const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+    const GO_AWAY_AFTER_STREAM_3: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 0];
+    const BODILESS_200_ON_STREAM_1: [u8; 10] = [0, 0, 1, 1, 4, 0, 0, 0, 1, 0x88];
+
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let uri: http::Uri = format!("http://{}/", listener.local_addr().unwrap()).parse().unwrap();
+    let peer = async {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        socket.write_all(&SETTINGS).await.unwrap();
+        let mut seen = Vec::new();
+        while !seen.windows(5).any(|bytes| bytes == b"third") {
+            socket.read_buf(&mut seen).await.unwrap();
+        }
+        socket.write_all(&[&BODILESS_200_ON_STREAM_1[..], &GO_AWAY_AFTER_STREAM_3].concat()).await.unwrap();
+        socket.shutdown().await.unwrap();
+        socket
+    };
+    let client = async {
+        let pool = Pool::new(uri.clone(), Network::new(None, DEADLINE).unwrap());
+        let mut streams = pool.reserve(3).await.unwrap();
+        let send =
+            |body: &'static str| streams.send(http::Request::post(&uri).body(()).unwrap(), body.into());
+        let ends = join_all(["first", "second", "third"].map(send)).await.into_iter();
+        ends.map(|end| end.map(|reply| reply.status).map_err(|answer| answer.verdict)).collect::<Vec<_>>()
+    };
+    let (_socket, ends) = in_time(async { tokio::join!(peer, client) }).await;
+    assert_eq!(ends, [Ok(200), Err(Unknown), Err(Unprocessed)]);
+}
+
+#[tokio::test]
+async fn cut_request_is_unknown_and_closed_port_an_outage() {
+    for provider in BOTH {
+        let rig = Rig::start(provider).await;
+        let answer = rig.in_flight("slow-1").await;
+        rig.sandbox.refuse_connections(true).await.unwrap();
+        assert_eq!(in_time(answer).await.verdict, Unknown);
+        assert_eq!(rig.verdict("plain").await, OUTAGE);
+        rig.sandbox.refuse_connections(false).await.unwrap();
+        assert_eq!(rig.verdict("plain").await, Accepted);
+    }
+}
+
+#[tokio::test]
+async fn giving_up_on_a_silent_connection_replaces_it() {
+    for provider in BOTH {
+        let rig = Rig::warm(provider).await;
+        rig.set(Faults { black_hole: true, ..Faults::default() });
+        drop(rig.in_flight("lost").await);
+        rig.set(Faults::default());
+        assert_eq!((rig.verdict("plain").await, rig.totals().connections), (Accepted, 2));
+    }
+}
+
+#[tokio::test]
+async fn giving_up_on_one_slow_device_keeps_the_connection() {
+    let rig = Rig::start(Provider::Fcm).await;
+    let slow = rig.in_flight("slow-1").await;
+    assert_eq!(rig.verdict("meanwhile").await, Accepted);
+    drop(slow);
+    assert_eq!((rig.verdict("afterwards").await, rig.totals().connections), (Accepted, 1));
+}
+
+#[tokio::test]
+async fn redial_escapes_silently_dropped_connections() {
+    for provider in BOTH {
+        let rig = Rig::warm(provider).await;
+        rig.sandbox.drop_connections_silently();
+        rig.client.redial();
+        assert_eq!((rig.verdict("plain").await, rig.totals().connections), (Accepted, 2));
+    }
+}
+
+#[tokio::test]
+async fn requests_in_flight_outlive_a_redial_and_their_client() {
+    for provider in BOTH {
+        let mut rig = Rig::start(provider).await;
+        rig.sandbox.hold();
+        let answer = rig.in_flight("plain").await;
+        rig.client.redial();
+        rig.reconnect();
+        rig.sandbox.release();
+        assert_eq!(in_time(answer).await.verdict, Accepted);
+    }
+}
+
+#[tokio::test]
+async fn token_fetch_and_send_both_go_through_the_proxy() {
+    for provider in BOTH {
+        let mut rig = Rig::start(provider).await;
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let proxy = format!("http://user:word@{}", listener.local_addr().unwrap());
+        rig.network = Network::through_proxy(Some(&rig.sandbox.ca_file()), DEADLINE, &proxy).unwrap();
+        rig.reconnect();
+
+        let sandbox = rig.sandbox.url().trim_start_matches("https://");
+        let mut tunnels = JoinSet::new();
+        let two_tunnels = async {
+            for _ in 0..2 {
+                let mut caller = BufReader::new(listener.accept().await.unwrap().0);
+                let mut head = String::new();
+                while caller.read_line(&mut head).await.unwrap() > "\r\n".len() {}
+                assert!(head.starts_with(&format!("CONNECT {sandbox} ")), "{head}");
+                assert!(head.contains("Basic dXNlcjp3b3Jk"), "{head}");
+                caller.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+                let mut callee = TcpStream::connect(sandbox).await.unwrap();
+                tunnels.spawn(async move { copy_bidirectional(&mut caller, &mut callee).await });
+            }
+        };
+        assert_eq!(tokio::join!(rig.verdict("plain"), in_time(two_tunnels)).0, Accepted);
+    }
+}
+
+#[tokio::test]
+async fn untrusted_certificate_is_an_outage_that_names_the_setting() {
+    for provider in BOTH {
+        let mut rig = Rig::start(provider).await;
+        rig.network = Network::new(None, DEADLINE).unwrap();
+        rig.reconnect();
+        let answer = rig.send(&["plain"]).await;
+        assert!(answer.verdict == OUTAGE && answer.reason.contains("`ca_file`"), "{answer:?}");
+    }
+}

@@ -1,0 +1,156 @@
+//! The exact requests, and the messages that are refused before any is made.
+
+use serde_json::json;
+
+use super::*;
+use crate::{
+    PayloadError,
+    Provider::{Fcm, Huawei},
+};
+
+fn request(provider: Provider, style: &str, message: &Message) -> Result<Value, PayloadError> {
+    let keys = match provider {
+        Fcm => "service_account = 'unread'",
+        Huawei => "client_id = 1234567\nclient_secret_file = 'unread'",
+    };
+    let payload = settings(provider, &format!("{keys}\n{style}")).unwrap().payload(message)?;
+    Ok(serde_json::from_slice::<Value>(&payload.body(&["T".into()])).unwrap()["message"].take())
+}
+
+fn full_message() -> Message {
+    Message {
+        image: Some("https://cdn.example/a.png".into()),
+        link: Some("wallet://offers".into()),
+        channel: Some("offers".into()),
+        category: Some("MARKETING".into()),
+        importance: Some("LOW".into()),
+        sent_at: jiff::Timestamp::from_second(1_800_000_000).unwrap(),
+        ..message()
+    }
+}
+
+#[test]
+fn fcm_notification_carries_tag_and_lifetime_for_both_platforms() {
+    let style = "tap_action = 'OFFER'
+        extra.android.notification = { defaultSound = true, channel_id = 'general' }";
+    let expected = json!({
+        "token": "T",
+        "notification":
+            {"title": "Weekend bundle", "body": "5 GB until Sunday", "image": "https://cdn.example/a.png"},
+        "data": {"campaign_id": "c42", "link": "wallet://offers"},
+        "fcm_options": {"analytics_label": "c42"},
+        "android": {
+            "ttl": "3600s",
+            "notification": {"tag": "tag-42", "channel_id": "offers", "click_action": "OFFER", "defaultSound": true},
+        },
+        "apns": {
+            "headers": {"apns-collapse-id": "tag-42", "apns-expiration": "1800003600"},
+            "payload": {"aps": {"mutable-content": 1}},
+        },
+    });
+    assert_eq!(request(Fcm, style, &full_message()), Ok(expected));
+}
+
+#[test]
+fn fcm_data_message_is_urgent_and_has_no_tag() {
+    let style = "mode = 'data'\ntarget = 'fid'\ndata_keys = { body = 'messageText', campaign_id = '' }";
+    let expected = json!({
+        "fid": "T",
+        "data": {"title": "Weekend bundle", "messageText": "5 GB until Sunday"},
+        "fcm_options": {"analytics_label": "c42"},
+        "android": {"ttl": "3600s", "priority": "high"},
+        "apns": {
+            "headers": {"apns-expiration": "3600", "apns-priority": "5", "apns-push-type": "background"},
+            "payload": {"aps": {"content-available": 1}},
+        },
+    });
+    assert_eq!(request(Fcm, style, &message()), Ok(expected));
+}
+
+#[test]
+fn huawei_notification_carries_its_data_as_a_string() {
+    let style = r#"tap_action = 'link'
+        extra = '{"android": {"notification": {"icon": "/raw/logo"}}}'"#;
+    let expected = json!({
+        "token": ["T"],
+        "data": r#"{"campaign_id":"c42","link":"wallet://offers"}"#,
+        "android": {"ttl": "3600s", "bi_tag": "c42", "category": "MARKETING", "notification": {
+            "title": "Weekend bundle", "body": "5 GB until Sunday", "image": "https://cdn.example/a.png",
+            "tag": "tag-42", "channel_id": "offers", "importance": "LOW", "icon": "/raw/logo",
+            "click_action": {"type": 1, "intent": "wallet://offers"},
+        }},
+    });
+    assert_eq!(request(Huawei, style, &full_message()), Ok(expected));
+}
+
+#[test]
+fn huawei_data_message_has_no_notification() {
+    let expected = json!({
+        "token": ["T"],
+        "data": r#"{"body":"5 GB until Sunday","campaign_id":"c42","title":"Weekend bundle"}"#,
+        "android": {"ttl": "3600s", "bi_tag": "c42"},
+    });
+    assert_eq!(request(Huawei, "mode = 'data'", &message()), Ok(expected));
+}
+
+#[test]
+fn lifetime_is_cut_to_the_providers_limit() {
+    let message = Message { lifetime: Duration::MAX, ..message() };
+    let ttl = |provider| request(provider, "", &message).unwrap()["android"]["ttl"].take();
+    assert_eq!(BOTH.map(ttl), ["2419200s", "1296000s"]);
+}
+
+#[test]
+fn extra_cannot_change_the_target_or_lose_the_tag() {
+    for provider in BOTH {
+        for style in [
+            "extra.token = 'other'",
+            "extra.topic = 'everyone'",
+            "extra.android.notification.tag = 'other'",
+            "mode = 'data'\nextra.android.notification.icon = 'logo'",
+        ] {
+            let refusal = request(provider, style, &message()).unwrap_err().to_string();
+            assert!(refusal.starts_with("`extra."), "{style}: {refusal}");
+        }
+        let flattened = request(provider, "extra.android = 'text'", &message()).unwrap();
+        assert_eq!(flattened["android"]["notification"]["tag"], "tag-42");
+    }
+}
+
+#[test]
+fn message_that_would_be_refused_says_why() {
+    let with_key = |key: &str| Message { data: [(key.into(), "x".into())].into(), ..message() };
+    for (provider, message, fault) in [
+        (Fcm, with_key("google.a"), "reserves the data key \"google.a\""),
+        (Fcm, with_key("from"), "reserves the data key \"from\""),
+        (Fcm, Message { tag: "x".repeat(65), ..message() }, "the tag"),
+        (Fcm, Message { body: "ب".repeat(2048), ..message() }, "fcm takes 4096"),
+        (Fcm, Message { link: Some("offers".into()), ..message() }, "the link"),
+        (Huawei, with_key("campaign_id"), "used twice"),
+        (Huawei, Message { image: Some("http://cdn.example/a".into()), ..message() }, "the image"),
+        (Huawei, Message { title: String::new(), ..message() }, "needs a title"),
+    ] {
+        let refusal = request(provider, "", &message).unwrap_err().to_string();
+        assert!(refusal.contains(fault), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn sandbox_accepts_the_fullest_message_in_either_mode() {
+    for (provider, mode) in
+        BOTH.into_iter().flat_map(|p| [(p, crate::Mode::Notification), (p, crate::Mode::Data)])
+    {
+        let mut rig = Rig::start(provider).await;
+        match &mut rig.settings {
+            Settings::Fcm(fcm) => fcm.mode = mode,
+            Settings::Huawei(huawei) => huawei.mode = mode,
+        }
+        let mut message = full_message();
+        message.body += &"x".repeat(rig.settings.payload(&message).unwrap().bytes_left());
+        rig.payload = rig.settings.payload(&message).unwrap();
+        assert_eq!(rig.verdict("T").await, Verdict::Accepted);
+
+        let written: Value = serde_json::from_slice(&rig.payload.body(&["T".into()])).unwrap();
+        assert_eq!(rig.sandbox.tally().log[0].body, written);
+    }
+}
