@@ -40,6 +40,7 @@ const MAX_STREAMS: usize = 1000;
 /// connection's share when the stream is dropped.
 const MAX_BODY: usize = 32 * 1024;
 const CONNECTION_WINDOW: u32 = 4 << 20;
+const HUNG_UP: &str = "it closed the connection or does not speak HTTP/2";
 
 /// Held by the pool and by each reserved stream. The last to let go closes the socket.
 pub(super) struct Connection {
@@ -75,11 +76,15 @@ impl Connection {
             let (ready, became_ready) = oneshot::channel();
             let driver = tokio::spawn(health.clone().drive(h2, sender.clone(), ready));
             let _driver = AbortOnDropHandle::new(driver);
-            became_ready.await.map_err(|_| "it closed the connection or does not speak HTTP/2")?;
+            became_ready.await.map_err(|_| HUNG_UP)?;
             let body_timeout = network.connect_timeout();
             Ok(Arc::new(Self { sender, health, taken: 0.into(), body_timeout, _driver }))
         };
         timeout(network.connect_timeout(), dial).await.map_err(|_| "timed out")?
+    }
+
+    pub fn unless_retired(self: Arc<Self>) -> Result<Arc<Self>, BoxError> {
+        if self.is_retired() { Err(HUNG_UP.into()) } else { Ok(self) }
     }
 
     pub fn limit(&self) -> usize {

@@ -114,7 +114,8 @@ impl Pool {
             let dialled = Connection::dial(&origin, &network, pool.clone()).await;
             Shared::update(&pool, |state| {
                 state.dialling = state.dialling.saturating_sub(1);
-                match dialled {
+                // Otherwise a peer that hangs up at once would be dialled for ever, with nobody told.
+                match dialled.and_then(Connection::unless_retired) {
                     Ok(connection) => state.connections.push(connection),
                     Err(error) => {
                         let failure = unreachable(origin.host().unwrap_or_default(), &*error);
