@@ -6,8 +6,11 @@
 pub mod audit;
 pub mod cli;
 pub mod config;
+pub mod device;
+pub mod export;
+pub mod import;
 pub mod jobs;
-mod msisdn;
+pub mod msisdn;
 mod refusal;
 pub mod store;
 mod time;

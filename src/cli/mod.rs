@@ -1,5 +1,7 @@
 //! The command line. Results go to standard output; progress and errors go to standard error.
 
+mod device;
+pub mod list;
 mod terminal;
 
 use std::{io, path::PathBuf, process::ExitCode};
@@ -34,7 +36,11 @@ struct Global {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Import, export and look up the devices that numbers have
+    #[command(subcommand)]
+    Device(device::Command),
+}
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -55,7 +61,9 @@ pub fn main() -> ExitCode {
 
 impl Command {
     async fn run(self, global: &Global) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Device(command) => command.run(global).await,
+        }
     }
 }
 

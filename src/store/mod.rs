@@ -4,7 +4,9 @@
 //! methods of [`Store`], and writes are methods of [`Tx`]. A commit is on disk when it returns.
 
 mod audit;
+mod devices;
 mod jobs;
+mod lists;
 mod open;
 mod presence;
 mod query;

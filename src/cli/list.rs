@@ -1,0 +1,94 @@
+//! The flags that say how to read a file, and the sum of a list for people.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use indicatif::HumanCount;
+
+use crate::import::{Options, Source, Sum};
+
+#[derive(Args)]
+pub struct ListArgs {
+    /// The phone numbers: CSV, text or xlsx, gzipped or not, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    pub file: PathBuf,
+    #[command(flatten)]
+    reading: ReadingArgs,
+}
+
+impl ListArgs {
+    pub fn source(&self) -> anyhow::Result<Source> {
+        source(&self.file)
+    }
+
+    pub fn options(&self) -> Options {
+        self.reading.options()
+    }
+}
+
+#[derive(Args)]
+pub struct ReadingArgs {
+    /// The country of numbers without a country code, such as GB [default: `region` in the settings]
+    #[arg(long, value_name = "CODE")]
+    region: Option<String>,
+    /// The column of numbers: its header, or its position from 1
+    #[arg(long, value_name = "NAME")]
+    column: Option<String>,
+    /// The sheet of a workbook: its name, or its position from 1
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// The encoding of text that is not UTF-8, such as windows-1252
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+}
+
+impl ReadingArgs {
+    pub fn options(&self) -> Options {
+        let Self { region, column, sheet, encoding } = self;
+        Options {
+            region: region.clone(),
+            column: column.clone(),
+            sheet: sheet.clone(),
+            encoding: encoding.clone(),
+        }
+    }
+}
+
+pub fn source(path: &Path) -> anyhow::Result<Source> {
+    if path == "-" { Ok(Source::reader("standard input", io::stdin())) } else { Source::path(path) }
+}
+
+/// Where the rows went, as a sum that can be checked by eye.
+pub fn describe_sum(sum: &Sum) -> String {
+    let reach = &sum.reach;
+    let devices =
+        reach.by_provider.iter().map(|(provider, count)| format!("{} {provider}", HumanCount(*count)));
+    let reachable = match devices.collect::<Vec<_>>().join(", ") {
+        devices if devices.is_empty() => "reachable".into(),
+        devices => format!("reachable (devices: {devices})"),
+    };
+    let mut lines = vec![
+        count_line(sum.rows, "rows"),
+        count_line(sum.rejected, "  rejected"),
+        count_line(sum.duplicates, "  duplicates"),
+        count_line(reach.no_device, "  no device"),
+        count_line(reach.reachable, &format!("  {reachable}")),
+    ];
+    lines.extend(reach.unconfigured.iter().map(|(provider, count)| {
+        format!(
+            "The app has no {provider} settings, so {} {provider} devices will get nothing.",
+            HumanCount(*count)
+        )
+    }));
+    lines.extend(sum.columns.iter().filter(|column| column.undecoded).map(|column| {
+        format!("The column {:?} did not decode; to use its text, give the file's --encoding.", column.name)
+    }));
+    lines.join("\n")
+}
+
+pub fn count_line(count: u64, of_what: &str) -> String {
+    format!("{:>11}  {of_what}", HumanCount(count).to_string())
+}

@@ -1,0 +1,52 @@
+//! How many of a list's numbers an app can reach, as its devices stand now.
+
+use std::{collections::BTreeMap, pin::pin};
+
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::ListId;
+use crate::{Fanfare, Msisdn, Provider, export::pages};
+
+const NUMBERS_PER_PAGE: usize = 10_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reach {
+    /// Numbers without an active device at any provider that the app has configured.
+    pub no_device: u64,
+    pub reachable: u64,
+    /// The reachable numbers' devices. A number can have several, so these may add up to more.
+    pub by_provider: BTreeMap<Provider, u64>,
+    /// Devices that will get nothing, because the app has no credentials for their provider.
+    pub unconfigured: BTreeMap<Provider, u64>,
+}
+
+pub async fn reach(fanfare: &Fanfare, app: &str, list: ListId) -> anyhow::Result<Reach> {
+    let mut reach = Reach::default();
+    let page = |after| fanfare.store.list_numbers(list, after, NUMBERS_PER_PAGE);
+    let mut pages = pin!(pages(|&number| number, page));
+    while let Some(numbers) = pages.try_next().await? {
+        reach.add(fanfare, app, &numbers).await?;
+    }
+    Ok(reach)
+}
+
+impl Reach {
+    pub(super) async fn add(
+        &mut self,
+        fanfare: &Fanfare,
+        app: &str,
+        numbers: &[Msisdn],
+    ) -> anyhow::Result<()> {
+        let configured = fanfare.config.app(Some(app))?.1.providers();
+        let (reachable, devices) = fanfare.store.count_reachable(app, numbers, &configured).await?;
+        self.reachable += reachable;
+        self.no_device += numbers.len() as u64 - reachable;
+        for (provider, count) in devices {
+            let side =
+                if configured.contains(&provider) { &mut self.by_provider } else { &mut self.unconfigured };
+            *side.entry(provider).or_default() += count;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! Turns a file into recipients in number order, each with the first row that named it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Entry, Numbers,
+    layout::Layout,
+    sort::{Item, Sorted, Sorter},
+};
+use crate::Msisdn;
+
+/// Enough of a rejected cell to find it again.
+const CELL_CHARACTERS: usize = 200;
+
+/// One of a list's columns, other than its numbers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Column {
+    /// Its header. One that is missing or repeated becomes `column_3`, by its position in the file.
+    pub name: String,
+    /// Its header or one of its cells has bytes that did not decode, and holds U+FFFD in their place.
+    pub undecoded: bool,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Recipient {
+    pub msisdn: Msisdn,
+    line: u64,
+    /// A JSON array in the order of the list's columns. Cells past its end are empty.
+    pub cells: Option<String>,
+}
+
+/// A row that gave no number.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, sqlx::FromRow)]
+pub struct Rejected {
+    pub line: i64,
+    pub cause: String,
+    pub cell: String,
+}
+
+impl Item for Recipient {
+    fn weight(&self) -> usize {
+        self.cells.as_ref().map_or(0, String::capacity)
+    }
+}
+
+impl Item for Rejected {
+    fn weight(&self) -> usize {
+        self.cause.len() + self.cell.len()
+    }
+}
+
+/// A file that has been read to its end.
+pub(super) struct Recipients {
+    pub columns: Vec<Column>,
+    /// Rows with a usable number, repeats included.
+    pub usable: u64,
+    pub rejected: u64,
+    pub rejected_rows: Sorted<Rejected>,
+    /// How many of the usable rows have been taken, and how many of those were repeats.
+    pub taken: u64,
+    pub duplicates: u64,
+    sorted: Sorted<Recipient>,
+    last: Option<Msisdn>,
+}
+
+impl Recipients {
+    pub fn read(mut numbers: Numbers) -> anyhow::Result<Self> {
+        let (mut usable, mut rejected) = (Sorter::new(), Sorter::new());
+        let column = numbers.layout.column;
+        let mut undecoded = vec![false; numbers.layout.width.max(column + 1) - 1];
+        for entry in numbers.by_ref() {
+            let Entry { mut row, number } = entry?;
+            match number {
+                Ok(msisdn) => {
+                    row.cells.remove(column);
+                    undecoded.resize(undecoded.len().max(row.cells.len()), false);
+                    for (undecoded, cell) in undecoded.iter_mut().zip(&row.cells) {
+                        *undecoded |= is_undecoded(cell);
+                    }
+                    let cells = (!row.cells.is_empty()).then(|| serde_json::to_string(&row.cells));
+                    usable.push(Recipient { msisdn, line: row.line, cells: cells.transpose()? })?;
+                }
+                Err(fault) => {
+                    let cell = row.cell(column).chars().take(CELL_CHARACTERS).collect();
+                    rejected.push(Rejected { line: row.line.try_into()?, cause: fault.to_string(), cell })?;
+                }
+            }
+        }
+        Ok(Self {
+            columns: other_columns(&numbers.layout, &undecoded),
+            usable: usable.count(),
+            rejected: rejected.count(),
+            rejected_rows: rejected.sorted()?,
+            taken: 0,
+            duplicates: 0,
+            sorted: usable.sorted()?,
+            last: None,
+        })
+    }
+
+    /// The recipients among the next `rows` rows, or nothing at the end.
+    pub fn batch(&mut self, rows: usize) -> anyhow::Result<Option<Vec<Recipient>>> {
+        let mut batch = self.sorted.batch(rows)?;
+        let taken = batch.len() as u64;
+        batch.retain(|recipient| self.last.replace(recipient.msisdn) != Some(recipient.msisdn));
+        self.taken += taken;
+        self.duplicates += taken - batch.len() as u64;
+        Ok((taken > 0).then_some(batch))
+    }
+}
+
+fn other_columns(layout: &Layout, undecoded: &[bool]) -> Vec<Column> {
+    let mut columns: Vec<Column> = Vec::new();
+    for (position, &undecoded) in (0..).filter(|&position| position != layout.column).zip(undecoded) {
+        let header = layout.header_of(position).filter(|header| columns.iter().all(|c| c.name != *header));
+        let name = header.map_or_else(|| format!("column_{}", position + 1), String::from);
+        columns.push(Column { undecoded: undecoded || is_undecoded(&name), name });
+    }
+    columns
+}
+
+fn is_undecoded(text: &str) -> bool {
+    text.contains(char::REPLACEMENT_CHARACTER)
+}
