@@ -4,13 +4,18 @@
 //! Every operation takes a [`Fanfare`].
 
 pub mod audit;
+pub mod campaign;
 pub mod cli;
 pub mod config;
+pub mod daemon;
 pub mod device;
+pub mod dispatch;
 pub mod export;
 pub mod import;
 pub mod jobs;
 pub mod msisdn;
+mod one_off;
+pub mod population;
 mod refusal;
 pub mod store;
 mod time;

@@ -1,7 +1,12 @@
 //! The command line. Results go to standard output; progress and errors go to standard error.
 
+mod campaign;
+mod demo;
 mod device;
-pub mod list;
+mod list;
+mod sandbox;
+mod service;
+mod summary;
 mod terminal;
 
 use std::{io, path::PathBuf, process::ExitCode};
@@ -9,7 +14,7 @@ use std::{io, path::PathBuf, process::ExitCode};
 use clap::{Args, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::{Config, Fanfare};
+use crate::{Config, Fanfare, dispatch::Until};
 
 /// Sends push campaigns to lists of phone numbers.
 #[derive(Parser)]
@@ -37,6 +42,23 @@ struct Global {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Send a whole campaign to imitation providers; needs no settings
+    Demo(demo::Demo),
+    /// Run the imitation providers
+    Sandbox(sandbox::Args),
+    /// Write a commented fanfare.toml
+    Init,
+    /// Run the daemon
+    Serve,
+    /// Run the daemon without its web side
+    Worker {
+        /// Do what is due and exit, for cron
+        #[arg(long)]
+        once: bool,
+    },
+    /// Create, follow and control campaigns
+    #[command(subcommand)]
+    Campaign(campaign::Command),
     /// Import, export and look up the devices that numbers have
     #[command(subcommand)]
     Device(device::Command),
@@ -62,6 +84,12 @@ pub fn main() -> ExitCode {
 impl Command {
     async fn run(self, global: &Global) -> anyhow::Result<()> {
         match self {
+            Self::Demo(demo) => demo.run(global).await,
+            Self::Sandbox(sandbox) => sandbox.run(global).await,
+            Self::Init => service::init(global),
+            Self::Worker { once: true } => service::work(&global.open().await?, Until::NothingIsDue).await,
+            Self::Serve | Self::Worker { .. } => service::work(&global.open().await?, Until::Stopped).await,
+            Self::Campaign(command) => command.run(global, &global.open().await?).await,
             Self::Device(command) => command.run(global).await,
         }
     }

@@ -44,6 +44,7 @@ pub async fn run_job<T>(
     work: impl AsyncFnOnce(&Progress) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let worker = Worker::join(&fanfare.store).await?;
+    crate::daemon::clean_up(fanfare, &worker).await?;
     let job = NewJob { queue: "commands", kind, input: "null", asked_by: &fanfare.actor };
     with_progress(async |progress| worker.run_here(&job, progress.clone(), work).await).await
 }
@@ -75,7 +76,7 @@ pub async fn stop_signal() -> io::Result<()> {
     }
 }
 
-async fn draw(mut reports: watch::Receiver<Report>) -> std::convert::Infallible {
+pub async fn draw(mut reports: watch::Receiver<Report>) -> std::convert::Infallible {
     let bar = ProgressBar::no_length().with_finish(indicatif::ProgressFinish::AndClear);
     while reports.changed().await.is_ok() {
         let Report { step, done, total } = reports.borrow_and_update().clone();

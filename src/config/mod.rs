@@ -1,19 +1,29 @@
 //! The settings: a TOML file, with `FANFARE_*` variables laid over it.
 
 mod database;
+mod dispatch;
+mod types;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     net::SocketAddr,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, ensure};
+use fanfare_providers::{Network, Settings, fcm, huawei};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-pub use self::database::Database;
+pub use self::{
+    database::Database,
+    dispatch::Dispatch,
+    types::{DEFAULT_TYPE, Type},
+};
 use crate::{Provider, Refusal};
+
+/// What `fanfare init` writes.
+pub const TEMPLATE: &str = include_str!("template.toml");
 
 /// Where the settings are looked for, in order, when no file is named.
 const USUAL_FILES: [&str; 2] = ["fanfare.toml", "/etc/fanfare/fanfare.toml"];
@@ -28,14 +38,16 @@ pub struct Config {
     #[serde(with = "jiff::fmt::serde::tz::required")]
     pub time_zone: TimeZone,
     pub ca_file: Option<PathBuf>,
+    pub dispatch: Dispatch,
+    pub types: BTreeMap<String, Type>,
     pub apps: BTreeMap<String, App>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct App {
-    fcm: Option<serde_json::Value>,
-    huawei: Option<serde_json::Value>,
+    fcm: Option<fcm::Settings>,
+    huawei: Option<huawei::Settings>,
 }
 
 impl Default for Config {
@@ -46,6 +58,8 @@ impl Default for Config {
             region: None,
             time_zone: TimeZone::system(),
             ca_file: None,
+            dispatch: Dispatch::default(),
+            types: BTreeMap::new(),
             apps: BTreeMap::new(),
         }
     }
@@ -60,39 +74,69 @@ impl Config {
     }
 
     pub fn load(file: &Path) -> anyhow::Result<Self> {
-        Self::read(file).with_context(|| format!("cannot use the settings in {}", file.display()))
-    }
-
-    fn read(file: &Path) -> anyhow::Result<Self> {
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
             .filter(|(name, _)| !["FANFARE_CONFIG", "FANFARE_LOG"].contains(&name.as_str()));
+        let read = || {
+            let folder = std::path::absolute(file)?.with_file_name("");
+            Self::parse(&std::fs::read_to_string(file)?, &folder, variables.collect())
+        };
+        read().with_context(|| format!("cannot use the settings in {}", file.display()))
+    }
+
+    /// Reads settings whose relative paths start at `folder`.
+    pub fn parse(toml: &str, folder: &Path, variables: HashMap<String, String>) -> anyhow::Result<Self> {
         let overrides = config::Environment::with_prefix("FANFARE")
             .prefix_separator("_")
             .separator("__")
-            .source(Some(variables.collect()));
+            .source(Some(variables));
         let mut config: Self = config::Config::builder()
-            .add_source(config::File::from_str(&std::fs::read_to_string(file)?, config::FileFormat::Toml))
+            .add_source(config::File::from_str(types::SHIPPED_TYPES, config::FileFormat::Toml))
+            .add_source(config::File::from_str(toml, config::FileFormat::Toml))
             .add_source(overrides)
             .build()?
             .try_deserialize()?;
-        config.resolve_paths(std::path::absolute(file)?.parent().unwrap_or(file));
+        config.resolve_paths(folder);
         config.check()?;
         Ok(config)
     }
 
     fn resolve_paths(&mut self, folder: &Path) {
-        if let Database::Sqlite(file) = &mut self.database {
+        let database = match &mut self.database {
+            Database::Sqlite(file) => Some(file),
+            Database::Postgres(_) => None,
+        };
+        let keys = self.apps.values_mut().flat_map(|App { fcm, huawei }| {
+            [
+                fcm.as_mut().map(|fcm| &mut fcm.service_account),
+                huawei.as_mut().map(|huawei| &mut huawei.client_secret_file),
+            ]
+        });
+        for file in [database, self.ca_file.as_mut()].into_iter().chain(keys).flatten() {
             *file = folder.join(&file);
         }
-        self.ca_file = self.ca_file.take().map(|file| folder.join(file));
     }
 
     fn check(&self) -> anyhow::Result<()> {
         for (name, app) in &self.apps {
             ensure!(!app.providers().is_empty(), "[apps.{name}] has no provider; add [apps.{name}.fcm]");
         }
-        Ok(())
+        self.dispatch.check()
+    }
+
+    pub fn network(&self) -> anyhow::Result<Network> {
+        Ok(Network::new(self.ca_file.as_deref(), self.dispatch.request_timeout)?)
+    }
+
+    /// The campaign type of that name, in any letter case.
+    pub fn kind(&self, name: &str) -> Result<&Type, Refusal> {
+        let found = self.types.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        found.map(|(_, kind)| kind).ok_or_else(|| {
+            Refusal::invalid(
+                "type",
+                format!("there is no type {name:?}; the types are {}", names(&self.types)),
+            )
+        })
     }
 
     /// The app of that name, or the only one when none is named.
@@ -103,7 +147,7 @@ impl Config {
             None => None,
         };
         found.map(|(name, app)| (name.as_str(), app)).ok_or_else(|| {
-            let known = self.apps.keys().cloned().collect::<Vec<_>>().join(", ");
+            let known = names(&self.apps);
             let message = match name {
                 _ if known.is_empty() => "no app is configured; add [apps.NAME.fcm] to the settings".into(),
                 Some(name) => format!("there is no app {name:?}; the configured apps are {known}"),
@@ -115,11 +159,16 @@ impl Config {
 }
 
 impl App {
-    /// The providers that this app has credentials for.
-    pub fn providers(&self) -> Vec<Provider> {
-        [self.fcm.as_ref().map(|_| Provider::Fcm), self.huawei.as_ref().map(|_| Provider::Huawei)]
-            .into_iter()
-            .flatten()
-            .collect()
+    /// The settings of each provider that this app has credentials for.
+    pub fn settings(&self) -> impl Iterator<Item = Settings> + use<> {
+        [self.fcm.clone().map(Settings::Fcm), self.huawei.clone().map(Settings::Huawei)].into_iter().flatten()
     }
+
+    pub fn providers(&self) -> Vec<Provider> {
+        self.settings().map(|settings| settings.provider()).collect()
+    }
+}
+
+fn names<T>(tables: &BTreeMap<String, T>) -> String {
+    tables.keys().cloned().collect::<Vec<_>>().join(", ")
 }

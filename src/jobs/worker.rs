@@ -1,7 +1,7 @@
 //! A process's standing in the queue: its presence, and the leases that it keeps alive.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{HashMap, HashSet, hash_map::Entry},
     sync::Arc,
     time::Duration,
 };
@@ -85,12 +85,24 @@ impl Worker {
         result
     }
 
+    /// Fails the orphaned jobs of the kinds that cannot be taken over.
+    pub async fn fail_orphans(&self, is_lost: impl Fn(&str) -> bool) -> store::Result<()> {
+        let mut leased = self.store.leased_jobs().await?;
+        leased.retain(|job| is_lost(&job.kind));
+        for orphan in self.orphans(&leased).await? {
+            let mut tx = self.store.begin().await?;
+            tx.end_job(orphan.lease, JobState::Failed, Some("its process died"), self.store.now()).await?;
+            tx.commit().await?;
+        }
+        Ok(())
+    }
+
     /// Those of `leased` that nobody is working on any more.
     pub async fn orphans<'a>(&self, leased: &'a [Leased]) -> store::Result<Vec<&'a Leased>> {
         let mut present = HashMap::from([(self.id, true)]);
         for job in leased {
-            if !present.contains_key(&job.worker) {
-                present.insert(job.worker, self.store.is_present(job.worker).await?);
+            if let Entry::Vacant(unknown) = present.entry(job.worker) {
+                unknown.insert(self.store.is_present(job.worker).await?);
             }
         }
         let (now, held) = (self.store.now(), self.held.lock());

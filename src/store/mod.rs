@@ -3,13 +3,17 @@
 //! All SQL lives here, and each query is written once for both databases (see [`query`]). Reads are
 //! methods of [`Store`], and writes are methods of [`Tx`]. A commit is on disk when it returns.
 
+mod audience;
 mod audit;
+mod campaigns;
+mod deliveries;
 mod devices;
 mod jobs;
 mod lists;
 mod open;
 mod presence;
 mod query;
+mod shares;
 
 use std::{
     path::PathBuf,
@@ -24,7 +28,7 @@ use sqlx::{PgPool, Postgres, Sqlite, SqlitePool, Transaction};
 
 use self::query::sql;
 pub(crate) use self::query::text_column;
-pub use self::{jobs::Leased, presence::Presence};
+pub use self::{audience::Target, jobs::Leased, presence::Presence, shares::Backlog};
 use crate::Time;
 
 pub type Result<T> = sqlx::Result<T>;

@@ -64,10 +64,12 @@ async fn sqlite(file: &Path) -> anyhow::Result<Pools> {
 }
 
 async fn postgres(options: &PgConnectOptions) -> anyhow::Result<Pools> {
-    // The server ends a frozen worker's transaction, which frees its row locks.
     let options = options
         .clone()
-        .options([("idle_in_transaction_session_timeout", "10s"), ("jit", "off")])
+        // The server ends a frozen worker's transaction, which frees its row locks.
+        .options([("idle_in_transaction_session_timeout", "10s")])
+        // Our queries walk indexes. A plan that was made while a table was small must not scan it later.
+        .options([("enable_seqscan", "off"), ("enable_bitmapscan", "off"), ("jit", "off")])
         .disable_statement_logging();
 
     // A pool would keep trying, and then report a timeout in place of the cause.

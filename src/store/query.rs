@@ -12,7 +12,9 @@
 //! | `[1, 2]` | `json_each($1)` | `CAST(value AS BIGINT)` |
 //! | `[[1, "a"], [2, "b"]]` | `jsonb_each($1)` | `CAST(value->>0 AS BIGINT)`, `value->>1` |
 //!
-//! Put the function first and `CROSS JOIN` tables to it, which fixes SQLite's join order.
+//! Put the function first and `CROSS JOIN` tables to it, which fixes SQLite's join order. Take every
+//! column of the table's key from the function: given a constant first column, PostgreSQL may read all the
+//! rows that share it.
 
 use std::borrow::Cow;
 

@@ -80,13 +80,26 @@ impl Server {
             Port::Open { stop, task } => {
                 stop.cancel();
                 task.await?;
-                bind(self.address)?
+                self.bind_again().await?
             }
             Port::Closed(socket) => socket,
             Port::Lost => bind(self.address)?,
         };
         *port = if refuse { Port::Closed(socket) } else { self.site.listen(socket)? };
         Ok(())
+    }
+
+    /// A child process that is being started holds a copy of the old listener for a moment.
+    async fn bind_again(&self) -> io::Result<TcpSocket> {
+        for _ in 0..100 {
+            match bind(self.address) {
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+                bound => return bound,
+            }
+        }
+        bind(self.address)
     }
 
     pub fn drop_connections_silently(&self) {

@@ -1,0 +1,59 @@
+//! Campaigns: what to send, to which list and when, and the account of what became of everybody.
+//!
+//! The functions here are the operations that the command line, the pages and the API share. None of
+//! them sends, apart from [`test`]; they change the database, and [`crate::dispatch`] follows it.
+
+mod content;
+mod control;
+mod create;
+pub(crate) mod delivery;
+mod export;
+pub(crate) mod ledger;
+mod report;
+mod retry;
+pub(crate) mod share;
+mod stages;
+mod status;
+mod test_send;
+mod when;
+
+use serde::Serialize;
+
+pub(crate) use self::control::{Change, Locked};
+pub use self::{
+    content::{Content, payloads},
+    control::{cancel, edit, pause, pause_all, resume, resume_all, schedule, set_rate, unschedule},
+    create::{Draft, NewCampaign},
+    delivery::{Counts, Fate},
+    export::export,
+    report::{Report, Tally, list, show},
+    retry::{Retried, Retry, retry},
+    stages::{Stage, Stages},
+    status::{State, Status},
+    test_send::{TestAnswer, TestTarget, test},
+    when::Timing,
+};
+use crate::Time;
+
+pub type CampaignId = i64;
+
+#[derive(Clone, Debug, Serialize, sqlx::FromRow)]
+pub struct Campaign {
+    pub id: CampaignId,
+    pub app: String,
+    pub list_id: i64,
+    pub r#type: String,
+    #[serde(flatten)]
+    #[sqlx(flatten)]
+    pub status: Status,
+    #[serde(flatten)]
+    #[sqlx(try_from = "String")]
+    pub content: Content,
+    pub total: i64,
+    #[sqlx(flatten)]
+    pub counts: Counts,
+    #[sqlx(flatten)]
+    pub stages: Stages,
+    pub created_at: Time,
+    pub created_by: String,
+}

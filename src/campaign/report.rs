@@ -1,0 +1,63 @@
+//! A campaign as users see it.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use serde::Serialize;
+
+use super::{Campaign, CampaignId, Fate, State};
+use crate::{Fanfare, Provider, Refusal, import::List};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub campaign: Campaign,
+    /// How many a cancelled or expired campaign left out.
+    pub never_sent: Option<i64>,
+    pub import: List,
+    pub outcomes: Vec<Tally>,
+    /// The providers whose share waits for a person, and why.
+    pub holds: BTreeMap<Provider, String>,
+}
+
+/// How many deliveries ended in one way. A recipient with several devices counts several times.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Tally {
+    pub provider: Option<Provider>,
+    pub state: Fate,
+    pub reason: Option<String>,
+    pub deliveries: i64,
+}
+
+pub async fn show(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Report> {
+    report(fanfare, find(fanfare, id).await?).await
+}
+
+/// Campaigns, newest first, starting below the id `before`.
+pub async fn list(
+    fanfare: &Fanfare,
+    state: Option<State>,
+    before: Option<CampaignId>,
+    limit: usize,
+) -> anyhow::Result<Vec<Report>> {
+    let mut reports = Vec::new();
+    for campaign in fanfare.store.campaigns(state, before, limit).await? {
+        reports.push(report(fanfare, campaign).await?);
+    }
+    Ok(reports)
+}
+
+pub(super) async fn find(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Campaign> {
+    Ok(fanfare.store.campaign(id).await?.ok_or(Refusal::NotFound(format!("campaign {id}")))?)
+}
+
+async fn report(fanfare: &Fanfare, campaign: Campaign) -> anyhow::Result<Report> {
+    let cut_short = matches!(campaign.status.state, State::Cancelled | State::Expired);
+    Ok(Report {
+        never_sent: cut_short.then_some(campaign.counts.waiting),
+        import: fanfare.store.list(campaign.list_id).await?.context("the campaign's list is gone")?,
+        outcomes: fanfare.store.tallies(campaign.id).await?,
+        holds: fanfare.store.holds(campaign.id).await?,
+        campaign,
+    })
+}

@@ -1,0 +1,111 @@
+//! Sends a campaign's payload to a few phones, outside the campaign.
+
+use bytes::Bytes;
+use fanfare_providers::{Message, Verdict};
+use serde::{Deserialize, Serialize};
+
+use super::{Campaign, CampaignId, report::find};
+use crate::{Fanfare, Msisdn, Provider, Refusal, one_off};
+
+/// More than this is a campaign, and should be accounted for as one.
+const MOST_NUMBERS: usize = 20;
+
+#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
+#[serde(default)]
+pub struct TestTarget {
+    /// Send to this number's devices; may be repeated
+    #[arg(long, value_name = "NUMBER", required_unless_present = "token")]
+    pub to: Vec<String>,
+    /// Send to this token, whether or not it is registered
+    #[arg(long, requires = "provider")]
+    pub token: Option<String>,
+    /// The token's provider: fcm or huawei
+    #[arg(long, requires = "token")]
+    pub provider: Option<Provider>,
+}
+
+/// What a provider said to one test message.
+#[derive(Debug, Serialize)]
+pub struct TestAnswer {
+    pub to: Option<Msisdn>,
+    pub provider: Provider,
+    pub accepted: bool,
+    pub reason: Option<String>,
+    /// The HTTP status and body, as they came.
+    pub status: Option<u16>,
+    pub body: Option<String>,
+}
+
+pub async fn test(fanfare: &Fanfare, id: CampaignId, target: &TestTarget) -> anyhow::Result<Vec<TestAnswer>> {
+    let (config, campaign) = (&fanfare.config, find(fanfare, id).await?);
+    let devices = devices(fanfare, &campaign, target).await?;
+    // Under the campaign's own tag or id, the phone or the app could take the real one for a repeat.
+    let tag = format!("test-{id}-{:08x}", rand::random::<u32>());
+    let message = Message { tag: tag.clone(), label: tag, ..campaign.message(config, fanfare.store.now())? };
+
+    let mut tx = fanfare.store.begin().await?;
+    let whom: Vec<_> =
+        devices.iter().map(|(to, provider, _)| (to.map(|to| format!("{to:?}")), provider)).collect();
+    fanfare.audit(&mut tx, "campaign.test", &format!("campaign {id}"), (), whom).await?;
+    tx.commit().await?;
+
+    let (network, mut answers) = (config.network()?, Vec::new());
+    for settings in config.app(Some(&campaign.app))?.1.settings() {
+        let devices: Vec<_> =
+            devices.iter().filter(|(_, provider, _)| *provider == settings.provider()).collect();
+        if devices.is_empty() {
+            continue;
+        }
+        let (client, payload) = (settings.connect(&network)?, settings.payload(&message)?);
+        for (to, provider, token) in devices {
+            let answer =
+                one_off::send(&*client, &payload, token.clone(), config.dispatch.request_timeout).await;
+            let (status, body) = answer.response.unzip();
+            answers.push(TestAnswer {
+                to: *to,
+                provider: *provider,
+                accepted: answer.verdict == Verdict::Accepted,
+                reason: Some(answer.reason.into_owned()).filter(|reason| !reason.is_empty()),
+                status,
+                body: body.map(|body| String::from_utf8_lossy(&body).into()),
+            });
+        }
+    }
+    Ok(answers)
+}
+
+async fn devices(
+    fanfare: &Fanfare,
+    campaign: &Campaign,
+    target: &TestTarget,
+) -> anyhow::Result<Vec<(Option<Msisdn>, Provider, Bytes)>> {
+    let configured = fanfare.config.app(Some(&campaign.app))?.1.providers();
+    let mut devices = Vec::new();
+    if let Some(token) = &target.token {
+        let provider = target.provider.filter(|provider| configured.contains(provider));
+        let provider =
+            provider.ok_or(Refusal::invalid("provider", "name a provider that this app has configured"))?;
+        devices.push((None, provider, Bytes::from(token.trim().to_owned())));
+    }
+    if target.to.len() > MOST_NUMBERS || (target.to.is_empty() && devices.is_empty()) {
+        return Err(
+            Refusal::invalid("to", format!("a test goes to between 1 and {MOST_NUMBERS} numbers")).into()
+        );
+    }
+    for text in &target.to {
+        let number = fanfare.config.number("to", text)?;
+        let mut targets = fanfare.store.targets(&campaign.app, &[number], i64::MAX).await?;
+        targets.retain(|target| configured.contains(&target.provider));
+        if targets.is_empty() {
+            return Err(Refusal::invalid(
+                "to",
+                format!("{number} has no device; register one, or test a --token"),
+            )
+            .into());
+        }
+        devices.extend(targets.into_iter().map(|target| (Some(number), target.provider, target.token)));
+    }
+    devices.sort();
+    devices.dedup();
+    Ok(devices)
+}

@@ -1,0 +1,100 @@
+//! Campaigns, in words for people.
+
+use indicatif::HumanCount;
+use jiff::tz::TimeZone;
+
+use crate::campaign::{Campaign, Fate, Report, Retried, State, Tally, TestAnswer};
+
+const MOST_REASONS: usize = 12;
+
+pub fn campaign(report: &Report, zone: &TimeZone) -> String {
+    let Campaign { id, app, r#type, status, content, total, counts, stages, .. } = &report.campaign;
+    let mut lines = vec![format!("Campaign {id} is {}", status.state)];
+    lines.extend(status.reason.iter().map(|reason| format!("  {reason}")));
+    lines.extend(report.never_sent.map(|count| format!("  {} were never sent it", number(count))));
+
+    lines.push(String::new());
+    let time = |time: Option<crate::Time>| time.map(|time| time.in_zone(zone));
+    let facts = [
+        ("Title", Some(content.title.clone())),
+        ("Body", Some(content.body.clone())),
+        ("Type", Some(format!("{type}, for the app {app}"))),
+        ("Rate", status.rate.map(|rate| format!("{} a second at most", number(rate)))),
+        ("Due", time(status.send_at.filter(|_| status.started_at.is_none()))),
+        ("Expires", time(status.expires_at)),
+        ("Started", time(status.started_at)),
+        ("Ended", time(status.ended_at)),
+    ];
+    lines.extend(facts.into_iter().filter_map(|(label, fact)| Some(format!("{label:<9}{}", fact?))));
+
+    lines.push(format!("\nList {}\n{}", report.import.name, super::list::describe_sum(&report.import.sum)));
+    if status.started_at.is_none() {
+        return lines.join("\n");
+    }
+
+    lines.push("\nRecipients".into());
+    lines.extend(counts.by_state().map(|(state, count)| format!("{:>11}  {state}", number(count))));
+    lines.push(format!("{:>11}  in all", number(*total)));
+
+    let mut outcomes: Vec<_> = report.outcomes.iter().filter(|tally| tally.provider.is_some()).collect();
+    outcomes.sort_by_key(|tally| (tally.state != Fate::Accepted, -tally.deliveries));
+    if !outcomes.is_empty() {
+        lines.push("\nDevices".into());
+        lines.extend(outcomes.into_iter().take(MOST_REASONS).map(tally));
+    }
+
+    lines.push("\nTime per stage (stages overlap)".into());
+    lines.extend(
+        stages
+            .seconds()
+            .map(|(stage, seconds)| format!("{seconds:>9.2} s  {}", stage.to_string().replace('_', " "))),
+    );
+    lines.join("\n")
+}
+
+fn tally(Tally { provider, state, reason, deliveries }: &Tally) -> String {
+    let provider = provider.map(|provider| provider.to_string()).unwrap_or_default();
+    let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    format!("{:>11}  {provider:<7}{state}{reason}", number(*deliveries))
+}
+
+pub fn table(reports: &[Report], zone: &TimeZone) -> String {
+    if reports.is_empty() {
+        return "No campaigns.".into();
+    }
+    let row = |[id, state, when, total, accepted, title]: [&str; 6]| {
+        format!("{id:>5}  {state:<10} {when:<24} {total:>11} {accepted:>11}  {title}\n")
+    };
+    let rows = reports.iter().map(|Report { campaign, .. }| {
+        let status = &campaign.status;
+        let when = status.started_at.or(status.send_at).filter(|_| status.state != State::Draft);
+        row([
+            &campaign.id.to_string(),
+            &status.state.to_string(),
+            &when.map(|time| time.in_zone(zone)).unwrap_or_default(),
+            &number(campaign.total),
+            &number(campaign.counts.accepted),
+            &campaign.content.title.replace('\n', " "),
+        ])
+    });
+    std::iter::once(row(["ID", "STATE", "WHEN", "RECIPIENTS", "ACCEPTED", "TITLE"])).chain(rows).collect()
+}
+
+pub fn retried(Retried { report, retried, may_get_it_twice }: &Retried, zone: &TimeZone) -> String {
+    let warning = match may_get_it_twice {
+        0 => String::new(),
+        &count => format!(" {} of them may get it twice.", number(count)),
+    };
+    format!("Sending to {} recipients.{warning}\n\n{}", number(*retried), campaign(report, zone))
+}
+
+pub fn test_answer(TestAnswer { to, provider, reason, status, body, .. }: &TestAnswer) -> String {
+    let to = to.map(|to| format!(" to {to}")).unwrap_or_default();
+    let response =
+        status.zip(body.as_ref()).map(|(status, body)| format!("HTTP {status}\n{}\n", body.trim_end()));
+    format!("{provider}{to}: {}\n{}\n", reason.as_deref().unwrap_or("accepted"), response.unwrap_or_default())
+}
+
+fn number(count: i64) -> String {
+    HumanCount(count.max(0) as u64).to_string()
+}

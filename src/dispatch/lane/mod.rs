@@ -1,0 +1,234 @@
+//! The sender for one app and provider, which all campaigns share: its client, its pace, its window of
+//! requests in flight, and its circuit breaker.
+
+mod breaker;
+mod pace;
+mod turns;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use bytes::Bytes;
+use fanfare_providers::{Answer, Client, Network, Settings, SetupError, Slots, Verdict};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{MutexGuard, Notify},
+    task::JoinSet,
+};
+
+use self::{breaker::Breaker, pace::Pace, turns::Turns};
+use super::{limiter::Limiter, stopwatch::Stopwatch};
+use crate::{Config, Provider, campaign::Stage};
+
+pub type Place<'a> = turns::Place<'a, Limiter>;
+
+/// Every configured lane.
+pub struct Lanes {
+    lanes: Vec<Arc<Lane>>,
+    _breakers: JoinSet<()>,
+}
+
+pub struct Lane {
+    pub app: String,
+    pub provider: Provider,
+    pub settings: Settings,
+    pub breaker: Breaker,
+    network: Network,
+    request_timeout: Duration,
+    client: Mutex<Arc<dyn Client>>,
+    turns: Turns<Limiter>,
+    pace: Mutex<Pace>,
+    in_flight: Mutex<usize>,
+    landed: Notify,
+}
+
+/// Leave to claim and write to so many devices. Nobody else sends on the lane until it is dropped, so at
+/// most one claim is ever ahead of the wire.
+pub struct Grant<'a> {
+    pub slots: Box<dyn Slots>,
+    pub room: Room,
+    _turn: MutexGuard<'a, Limiter>,
+}
+
+/// A part of the lane's window, which is given back when it is dropped.
+pub struct Room {
+    lane: Arc<Lane>,
+    pub devices: usize,
+}
+
+pub enum Denied {
+    /// The lane is waiting for its provider.
+    Closed,
+    Misconfigured(String),
+}
+
+impl Lanes {
+    pub fn open(config: &Config) -> anyhow::Result<Self> {
+        let network = config.network()?;
+        let (mut lanes, mut breakers) = (Vec::new(), JoinSet::new());
+        for (name, app) in &config.apps {
+            for settings in app.settings() {
+                let provider = settings.provider();
+                let client =
+                    settings.connect(&network).with_context(|| format!("[apps.{name}.{provider}]"))?;
+                let pace = Pace::new(
+                    provider,
+                    settings.rate().get(),
+                    settings.ramp_up(),
+                    config.dispatch.quota_window,
+                );
+                let lane = Arc::new(Lane {
+                    app: name.clone(),
+                    provider,
+                    settings,
+                    breaker: Breaker::default(),
+                    network: network.clone(),
+                    request_timeout: config.dispatch.request_timeout,
+                    client: Mutex::new(client),
+                    turns: Turns::default(),
+                    pace: Mutex::new(pace),
+                    in_flight: Mutex::new(0),
+                    landed: Notify::new(),
+                });
+                breakers.spawn(breaker::watch_over(lane.clone()));
+                lanes.push(lane);
+            }
+        }
+        Ok(Self { lanes, _breakers: breakers })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Lane>> {
+        self.lanes.iter()
+    }
+
+    pub fn of(&self, app: &str) -> Vec<Arc<Lane>> {
+        self.iter().filter(|lane| lane.app == app).cloned().collect()
+    }
+}
+
+impl Lane {
+    /// Reads the key files again, so that a mended key needs no restart. Returns their fingerprint.
+    pub fn reload_keys(&self) -> Result<String, SetupError> {
+        let fresh = self.settings.connect(&self.network)?;
+        let mut client = self.client.lock();
+        // The same keys keep their connections and their access token.
+        if fresh.fingerprint() != client.fingerprint() {
+            *client = fresh;
+        }
+        Ok(client.fingerprint().into())
+    }
+
+    pub fn share_with(&self, other_workers: usize) {
+        self.pace.lock().workers = other_workers + 1;
+    }
+
+    pub fn rate(&self) -> f64 {
+        self.pace.lock().rate(Instant::now())
+    }
+
+    pub fn claim_size(&self, rate: f64) -> usize {
+        self.pace.lock().claim_size(rate)
+    }
+
+    pub fn join(&self, priority: i32) -> Place<'_> {
+        self.turns.join(priority)
+    }
+
+    /// Waits for a turn, room in the window, stream slots and rate permits, for up to `wanted` devices.
+    /// In that order nothing is left to wait for between the claim and the write.
+    pub async fn admit<'a>(
+        self: &Arc<Self>,
+        place: &Place<'a>,
+        wanted: usize,
+        stopwatch: &Stopwatch,
+    ) -> Result<Grant<'a>, Denied> {
+        let admission = async {
+            let mut turn = place.turn().await;
+            let rate = self.rate();
+            let claim_size = self.claim_size(rate);
+            let mut room = self.room_for(wanted.min(claim_size)).await;
+
+            let per_request = self.provider.tokens_per_request();
+            let client = self.client();
+            let reserving = client.reserve(room.devices.div_ceil(per_request));
+            let slots =
+                stopwatch.time(Stage::Provider, reserving).await.map_err(|answer| self.deny(&answer))?;
+            drop(room.split(room.devices.saturating_sub(slots.remaining() * per_request)));
+
+            stopwatch.time(Stage::WaitForRate, turn.take(room.devices, claim_size, rate)).await;
+            Ok(Grant { slots, room, _turn: turn })
+        };
+        tokio::select! {
+            biased;
+            () = self.breaker.closed() => Err(Denied::Closed),
+            grant = admission => grant,
+        }
+    }
+
+    /// Notes how long a claim took to commit.
+    pub fn claimed(&self, took: Duration) {
+        self.pace.lock().claimed(took, Instant::now());
+    }
+
+    /// Learns what an answer says of the provider as a whole.
+    pub fn observe(&self, answer: &Answer, tokens: &[Bytes], written: Instant) {
+        let now = Instant::now();
+        match answer.verdict {
+            Verdict::Throttled { retry_after } => {
+                self.breaker
+                    .close(self, written, || (self.pace.lock().throttled(retry_after, now), &answer.reason));
+            }
+            Verdict::Outage { .. } | Verdict::Unprocessed | Verdict::Unknown => self.breaker.suspect(),
+            Verdict::Error { .. } => self.breaker.distrust(tokens),
+            _ => self.pace.lock().allowed(tokens.len(), now - written, now),
+        }
+        if matches!(answer.verdict, Verdict::Accepted | Verdict::Partial { .. }) {
+            self.breaker.accepted(&tokens[0], written);
+        }
+    }
+
+    fn client(&self) -> Arc<dyn Client> {
+        self.client.lock().clone()
+    }
+
+    fn deny(&self, answer: &Answer) -> Denied {
+        if answer.verdict == Verdict::Misconfigured {
+            return Denied::Misconfigured(answer.reason.to_string());
+        }
+        self.breaker.close(self, Instant::now(), || (breaker::wait_after(self, answer), &answer.reason));
+        Denied::Closed
+    }
+
+    async fn room_for(self: &Arc<Self>, devices: usize) -> Room {
+        loop {
+            {
+                let rate = self.rate();
+                let window = self.pace.lock().window(rate);
+                let mut in_flight = self.in_flight.lock();
+                if *in_flight + devices <= window.max(devices) {
+                    *in_flight += devices;
+                    return Room { lane: self.clone(), devices };
+                }
+            }
+            self.landed.notified().await;
+        }
+    }
+}
+
+impl Room {
+    /// Takes a part, to be given back on its own.
+    pub fn split(&mut self, devices: usize) -> Self {
+        self.devices -= devices;
+        Self { lane: self.lane.clone(), devices }
+    }
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        *self.lane.in_flight.lock() -= self.devices;
+        self.lane.landed.notify_one();
+    }
+}

@@ -1,0 +1,48 @@
+//! Campaigns take turns at a lane: by priority, and in order of arrival within one.
+
+use tokio::sync::{Mutex, MutexGuard, watch};
+
+#[derive(Default)]
+pub struct Turns<T> {
+    /// The priority of everybody who has something to send.
+    waiting: watch::Sender<Vec<i32>>,
+    turn: Mutex<T>,
+}
+
+/// A place in line. It is kept between turns, so that lower priorities cannot slip in.
+pub struct Place<'a, T> {
+    turns: &'a Turns<T>,
+    priority: i32,
+}
+
+impl<T> Turns<T> {
+    pub fn join(&self, priority: i32) -> Place<'_, T> {
+        self.waiting.send_modify(|waiting| waiting.push(priority));
+        Place { turns: self, priority }
+    }
+}
+
+impl<'a, T> Place<'a, T> {
+    pub async fn turn(&self) -> MutexGuard<'a, T> {
+        let is_first = |waiting: &Vec<i32>| waiting.iter().all(|&other| other <= self.priority);
+        loop {
+            // The sender outlives this, so the wait cannot fail.
+            let _ = self.turns.waiting.subscribe().wait_for(is_first).await;
+            let turn = self.turns.turn.lock().await;
+            if is_first(&self.turns.waiting.borrow()) {
+                return turn;
+            }
+        }
+    }
+}
+
+impl<T> Drop for Place<'_, T> {
+    fn drop(&mut self) {
+        self.turns.waiting.send_modify(|waiting| {
+            waiting
+                .iter()
+                .position(|&priority| priority == self.priority)
+                .map(|index| waiting.swap_remove(index));
+        });
+    }
+}

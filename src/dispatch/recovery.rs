@@ -1,0 +1,61 @@
+//! Takes over from workers that have died or frozen.
+
+use tracing::warn;
+
+use crate::{
+    Fanfare,
+    campaign::{
+        Fate, Locked,
+        delivery::{Outcome, of_device},
+        share::{self, Entry, Share},
+    },
+    jobs::Worker,
+    store::Leased,
+};
+
+const UNANSWERED: &str = "the worker stopped before an answer was recorded";
+
+pub async fn take_over_orphans(fanfare: &Fanfare, worker: &Worker) -> anyhow::Result<()> {
+    let mut leased = fanfare.store.leased_jobs().await?;
+    leased.retain(|job| job.kind == share::JOB_KIND);
+    for orphan in worker.orphans(&leased).await? {
+        take_over(fanfare, orphan).await?;
+    }
+    Ok(())
+}
+
+/// Marks what was claimed and never answered as unconfirmed, and puts the rest of the share back.
+async fn take_over(fanfare: &Fanfare, orphan: &Leased) -> anyhow::Result<()> {
+    let lease = orphan.lease;
+    let Some(campaign) = fanfare.store.campaign_of_share(lease.id).await? else { return Ok(()) };
+    let mut locked = Locked::new(&fanfare.store, campaign).await?;
+    if !locked.tx.leases_of(orphan.worker).await?.contains(&lease) {
+        return Ok(());
+    }
+    let (share, claim) = locked.tx.share(lease.id).await?;
+    let (claimed, unclaimed) = share.entries.split_at(claim.entries);
+    let numbers: Vec<_> = claimed.iter().map(|entry| entry.msisdn).collect();
+    let old = locked.tx.deliveries_to(campaign, &numbers).await?;
+
+    let unconfirmed = Outcome::new(Fate::Unconfirmed, Some(UNANSWERED), claim.version, locked.now);
+    let unconfirmed = Outcome { provider: Some(share.provider), lease: lease.attempt, ..unconfirmed };
+    let (mut rest, mut lost) = (unclaimed.to_vec(), Vec::new());
+    for entry in claimed {
+        match of_device(&old, entry.msisdn, entry.device).filter(|old| old.outcome.lease == lease.attempt) {
+            Some(answered) if answered.outcome.state == Fate::Waiting => rest.push(Entry::resuming(answered)),
+            Some(_) => {}
+            None => lost.push(entry.attempted().delivery(unconfirmed.clone())),
+        }
+    }
+
+    warn!(campaign, provider = %share.provider, unconfirmed = lost.len(), "took over a share");
+    let failed_at =
+        old.iter().filter(|old| old.outcome.state == Fate::Waiting).map(|old| old.outcome.at).max();
+    // A row has the time of its request, and its failure may have come a whole timeout later.
+    let settings = &fanfare.config.dispatch;
+    let retry_at = failed_at.map(|at| locked.now.min(at + settings.request_timeout) + settings.retry_delay);
+    let rest = Share::new(campaign, share.provider, rest, share.retry_at.max(retry_at.unwrap_or_default()));
+    locked.record(&old, lost).await?;
+    locked.put_back(lease, &rest).await?;
+    locked.commit().await
+}

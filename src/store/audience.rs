@@ -1,0 +1,96 @@
+//! Recipients and devices, as dispatch reads and retires them.
+
+use bytes::Bytes;
+use sqlx::types::Text;
+
+use super::{Result, Store, Tx, query::json, sql};
+use crate::{Msisdn, Provider, Time, campaign::CampaignId, device::DeviceId};
+
+/// A device that a campaign may send to.
+pub struct Target {
+    pub msisdn: Msisdn,
+    pub device: DeviceId,
+    pub provider: Provider,
+    pub token: Bytes,
+}
+
+impl Store {
+    /// The next numbers of a list, in order.
+    pub async fn recipients_after(&self, list: i64, after: Msisdn, limit: usize) -> Result<Vec<Msisdn>> {
+        // One value for the chunk, because the driver spends more on a row than the database does.
+        let numbers: Option<String> = sql!(
+            "SELECT string_agg(CAST(msisdn AS TEXT), ' ') FROM (
+                 SELECT msisdn FROM recipients WHERE list_id = $1 AND msisdn > $2 ORDER BY msisdn LIMIT $3
+             ) AS chunk",
+            list,
+            after,
+            limit
+        )
+        .value(self)
+        .await?;
+        let numbers =
+            numbers.iter().flat_map(|numbers| numbers.split(' ')).map(|number| number.parse().map(Msisdn));
+        let mut numbers: Vec<_> =
+            numbers.collect::<std::result::Result<_, _>>().map_err(sqlx::Error::decode)?;
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// The active devices of `numbers` in key order, without those that moved after `device_clock`.
+    pub async fn targets(&self, app: &str, numbers: &[Msisdn], device_clock: i64) -> Result<Vec<Target>> {
+        // Uses devices_by_number.
+        let rows: Vec<(_, _, _, String)> = sql!(
+            "SELECT msisdn, devices.id, provider, token FROM json_each($1) AS number CROSS JOIN devices
+             WHERE msisdn = CAST(number.value AS BIGINT) AND app = $2 AND retired_at IS NULL AND moved_in <= $3",
+            json(&Vec::from_iter(numbers.iter().map(|number| number.0))), app, device_clock
+        )
+        .all(self)
+        .await?;
+        let target = |(msisdn, device, Text(provider), token)| Target {
+            msisdn,
+            device,
+            provider,
+            token: Bytes::from(token),
+        };
+        let mut targets: Vec<_> = rows.into_iter().map(target).collect();
+        targets.sort_unstable_by_key(|target| (target.msisdn, target.device));
+        Ok(targets)
+    }
+}
+
+impl Tx {
+    pub async fn device_clock(&mut self) -> Result<i64> {
+        sql!("SELECT value FROM device_clock").value(self).await
+    }
+
+    /// Retires tokens that `provider` called dead.
+    pub async fn retire_dead(
+        &mut self,
+        devices: &[DeviceId],
+        provider: Option<Provider>,
+        cause: Option<&str>,
+        campaign: CampaignId,
+        now: Time,
+    ) -> Result<()> {
+        // Waiting for a row that an import has locked could deadlock; the next campaign will retire it.
+        let free: Vec<DeviceId> = sql!(
+            "SELECT id FROM devices WHERE id IN (SELECT CAST(value AS BIGINT) FROM json_each($1))
+             AND provider = $2 AND retired_at IS NULL",
+            json(&devices),
+            provider
+        )
+        .skip_locked()
+        .values(&mut *self)
+        .await?;
+        sql!(
+            "UPDATE devices SET retired_at = $2, retired_cause = $3, retired_by_campaign = $4
+             WHERE id IN (SELECT CAST(value AS BIGINT) FROM json_each($1))",
+            json(&free),
+            now,
+            cause,
+            campaign
+        )
+        .run(self)
+        .await
+    }
+}

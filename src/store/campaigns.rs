@@ -1,0 +1,221 @@
+//! Campaigns, their contents, and what holds them up.
+
+use std::collections::BTreeMap;
+
+use sqlx::types::Text;
+
+use super::{Result, Store, Tx, query::json, sql};
+use crate::{
+    Provider, Time,
+    campaign::{Campaign, CampaignId, Content, Counts, Draft, Stages, State, Status},
+};
+
+/// Selects campaigns with their present content.
+macro_rules! campaigns {
+    ($rest:literal) => {
+        concat!(
+            "SELECT campaigns.*, content FROM campaigns
+             JOIN contents ON campaign_id = id AND contents.version = campaigns.version ",
+            $rest
+        )
+    };
+}
+
+impl Store {
+    pub async fn campaign(&self, id: CampaignId) -> Result<Option<Campaign>> {
+        sql!(campaigns!("WHERE id = $1"), id).optional(self).await
+    }
+
+    pub async fn campaigns(
+        &self,
+        state: Option<State>,
+        before: Option<CampaignId>,
+        limit: usize,
+    ) -> Result<Vec<Campaign>> {
+        let (state, before) = (state.map(|state| state.to_string()), before.unwrap_or(i64::MAX));
+        sql!(
+            campaigns!("WHERE ($1 IS NULL OR state = $1) AND id < $2 ORDER BY id DESC LIMIT $3"),
+            state,
+            before,
+            limit
+        )
+        .all(self)
+        .await
+    }
+
+    /// The campaigns that a scheduler has to start, run or expire.
+    pub async fn due_campaigns(&self, now: Time) -> Result<Vec<Campaign>> {
+        // Uses campaigns_by_state.
+        sql!(
+            campaigns!(
+                "WHERE state IN ('running', 'scheduled', 'paused')
+                 AND (state = 'running' OR state = 'scheduled' AND send_at <= $1 OR expires_at <= $1)"
+            ),
+            now
+        )
+        .all(self)
+        .await
+    }
+
+    pub async fn is_all_paused(&self) -> Result<bool> {
+        sql!("SELECT all_paused FROM controls").value(self).await
+    }
+
+    pub async fn holds(&self, id: CampaignId) -> Result<BTreeMap<Provider, String>> {
+        let holds = sql!("SELECT provider, reason FROM holds WHERE campaign_id = $1", id).all(self).await?;
+        Ok(holds.into_iter().map(|(Text(provider), reason)| (provider, reason)).collect())
+    }
+
+    /// Whether a provider has accepted anything with these credentials, or that version of that campaign.
+    pub async fn is_proven(&self, fingerprint: &str, content: Option<(CampaignId, i64)>) -> Result<bool> {
+        let (campaign, version) = content.unzip();
+        sql!(
+            "SELECT EXISTS (SELECT 1 FROM proofs
+                 WHERE fingerprint = $1 AND ($2 IS NULL OR campaign_id = $2 AND version = $3))",
+            fingerprint,
+            campaign,
+            version
+        )
+        .value(self)
+        .await
+    }
+}
+
+impl Tx {
+    pub async fn add_campaign(
+        &mut self,
+        draft: &Draft,
+        list: i64,
+        total: i64,
+        by: &str,
+        now: Time,
+    ) -> Result<CampaignId> {
+        let id = sql!(
+            "INSERT INTO campaigns (app, type, list_id, total, waiting, created_by, created_at)
+             VALUES ($1, $2, $3, $4, $4, $5, $6) RETURNING id",
+            &draft.app,
+            &draft.r#type,
+            list,
+            total,
+            by,
+            now
+        )
+        .value(&mut *self)
+        .await?;
+        self.add_content(id, 1, &draft.content).await?;
+        Ok(id)
+    }
+
+    pub async fn add_content(&mut self, id: CampaignId, version: i64, content: &Content) -> Result<()> {
+        sql!(
+            "INSERT INTO contents (campaign_id, version, content) VALUES ($1, $2, $3)",
+            id,
+            version,
+            json(content)
+        )
+        .run(self)
+        .await
+    }
+
+    pub async fn lock_campaign(&mut self, id: CampaignId) -> Result<Option<Campaign>> {
+        if let Self::Postgres(_) = self {
+            // Locked on its own: a join that had waited for an edit would miss the new version's row.
+            sql!("SELECT id FROM campaigns WHERE id = $1", id).for_update().values::<i64>(&mut *self).await?;
+        }
+        sql!(campaigns!("WHERE id = $1"), id).optional(self).await
+    }
+
+    pub async fn save_status(&mut self, id: CampaignId, status: &Status) -> Result<()> {
+        sql!(
+            "UPDATE campaigns SET state = $2, reason = $3, version = $4, rate = $5, send_at = $6,
+                 expires_at = $7, started_at = $8, ended_at = $9, revision = $10, device_clock = $11,
+                 walked_to = $12, returns_to = $13, active_at = $14, stalled_ms = $15, accepts_refusals = $16
+             WHERE id = $1",
+            id,
+            status.state.to_string(),
+            status.reason.as_ref(),
+            status.version,
+            status.rate,
+            status.send_at,
+            status.expires_at,
+            status.started_at,
+            status.ended_at,
+            status.revision,
+            status.device_clock,
+            status.walked_to,
+            status.returns_to.map(|state| state.to_string()),
+            status.active_at,
+            status.stalled_ms,
+            status.accepts_refusals
+        )
+        .run(self)
+        .await
+    }
+
+    /// Returns the new counts.
+    pub async fn add_counts(&mut self, id: CampaignId, change: Counts) -> Result<Counts> {
+        sql!(
+            "UPDATE campaigns SET waiting = waiting + $2, accepted = accepted + $3, failed = failed + $4,
+                 unconfirmed = unconfirmed + $5, no_device = no_device + $6, suppressed = suppressed + $7
+             WHERE id = $1 RETURNING waiting, accepted, failed, unconfirmed, no_device, suppressed",
+            id,
+            change.waiting,
+            change.accepted,
+            change.failed,
+            change.unconfirmed,
+            change.no_device,
+            change.suppressed
+        )
+        .one(self)
+        .await
+    }
+
+    pub async fn add_stages(&mut self, id: CampaignId, spent: Stages) -> Result<()> {
+        sql!(
+            "UPDATE campaigns SET read_us = read_us + $2, look_up_us = look_up_us + $3,
+                 wait_for_rate_us = wait_for_rate_us + $4, provider_us = provider_us + $5,
+                 record_us = record_us + $6
+             WHERE id = $1",
+            id,
+            spent.read_us,
+            spent.look_up_us,
+            spent.wait_for_rate_us,
+            spent.provider_us,
+            spent.record_us
+        )
+        .run(self)
+        .await
+    }
+
+    pub async fn lock_all_paused(&mut self) -> Result<bool> {
+        sql!("SELECT all_paused FROM controls").for_update().value(self).await
+    }
+
+    pub async fn set_all_paused(&mut self, paused: bool) -> Result<()> {
+        sql!("UPDATE controls SET all_paused = $1", paused).run(self).await
+    }
+
+    pub async fn add_hold(&mut self, id: CampaignId, provider: Provider, reason: &str) -> Result<()> {
+        sql!(
+            "INSERT INTO holds (campaign_id, provider, reason) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+            id,
+            provider,
+            reason
+        )
+        .run(self)
+        .await
+    }
+
+    pub async fn lift_holds(&mut self, id: CampaignId) -> Result<()> {
+        sql!("DELETE FROM holds WHERE campaign_id = $1", id).run(self).await
+    }
+
+    pub async fn add_proof(&mut self, fingerprint: &str, id: CampaignId, version: i64) -> Result<()> {
+        sql!(
+            "INSERT INTO proofs (fingerprint, campaign_id, version) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+            fingerprint, id, version
+        )
+        .run(self)
+        .await
+    }
+}

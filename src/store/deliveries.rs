@@ -1,0 +1,187 @@
+//! Deliveries and their tallies. Every query finds deliveries by their primary key.
+
+use std::collections::BTreeSet;
+
+use sqlx::types::Text;
+
+use super::{Result, Store, Tx, query::json, sql};
+use crate::{
+    Msisdn, Provider, Time,
+    campaign::{
+        CampaignId, Fate, Tally,
+        delivery::{Delivery, Outcome},
+    },
+    device::DeviceId,
+};
+
+macro_rules! deliveries {
+    ($rest:literal) => {
+        concat!(
+            "SELECT msisdn, device_id, provider, state, siblings, attempts, failed_once, lease, version,
+                 reason, request_id, at
+             FROM ",
+            $rest,
+            " ORDER BY msisdn, device_id"
+        )
+    };
+}
+
+#[derive(sqlx::FromRow)]
+struct DeliveryRow {
+    msisdn: Msisdn,
+    device_id: DeviceId,
+    provider: Option<Text<Provider>>,
+    state: Fate,
+    #[sqlx(try_from = "i64")]
+    siblings: u16,
+    #[sqlx(try_from = "i64")]
+    attempts: u16,
+    failed_once: bool,
+    lease: i64,
+    version: i64,
+    reason: Option<String>,
+    request_id: Option<String>,
+    at: Time,
+}
+
+fn from_rows(rows: Vec<DeliveryRow>) -> Vec<Delivery> {
+    let delivery = |row: DeliveryRow| Delivery {
+        msisdn: row.msisdn,
+        device: row.device_id,
+        outcome: Outcome {
+            at: row.at,
+            state: row.state,
+            provider: row.provider.map(Text::into_inner),
+            siblings: row.siblings,
+            attempts: row.attempts,
+            failed_once: row.failed_once,
+            lease: row.lease,
+            version: row.version,
+            reason: row.reason.map(Into::into),
+            request_id: row.request_id.map(Into::into),
+        },
+    };
+    rows.into_iter().map(delivery).collect()
+}
+
+impl Store {
+    pub async fn deliveries_between(
+        &self,
+        id: CampaignId,
+        first: Msisdn,
+        last: Msisdn,
+    ) -> Result<Vec<Delivery>> {
+        let query = sql!(
+            deliveries!("deliveries WHERE campaign_id = $1 AND msisdn BETWEEN $2 AND $3"),
+            id,
+            first,
+            last
+        );
+        query.all(self).await.map(from_rows)
+    }
+
+    /// In key order, the devices that can still be sent to and whose delivery is in one of two `states` at
+    /// most, for up to `limit` of them and the siblings of the last.
+    pub async fn active_devices_in(
+        &self,
+        id: CampaignId,
+        states: &[Fate],
+        after: Msisdn,
+        limit: usize,
+    ) -> Result<Vec<(Msisdn, DeviceId)>> {
+        sql!(
+            "WITH wanted AS NOT MATERIALIZED (
+                 SELECT msisdn, device_id FROM deliveries
+                 WHERE campaign_id = $1 AND msisdn > $2 AND state IN ($4, $5)
+                 AND (SELECT retired_at IS NULL AND devices.msisdn = deliveries.msisdn
+                      FROM devices WHERE id = device_id))
+             SELECT msisdn, device_id FROM wanted
+             WHERE msisdn <= (SELECT MAX(msisdn) FROM (SELECT msisdn FROM wanted ORDER BY msisdn LIMIT $3) AS page)
+             ORDER BY msisdn, device_id",
+            id, after, limit, states.first().map(Fate::as_ref), states.get(1).map(Fate::as_ref)
+        )
+        .all(self)
+        .await
+    }
+
+    pub async fn tallies(&self, id: CampaignId) -> Result<Vec<Tally>> {
+        let rows: Vec<(Option<Text<Provider>>, _, _, _)> = sql!(
+            "SELECT NULLIF(provider, ''), state, NULLIF(reason, ''), deliveries FROM tallies
+             WHERE campaign_id = $1 AND deliveries > 0 ORDER BY state, deliveries DESC, provider, reason",
+            id
+        )
+        .all(self)
+        .await?;
+        let tally = |(provider, state, reason, deliveries): (Option<Text<_>>, _, _, _)| Tally {
+            provider: provider.map(Text::into_inner),
+            state,
+            reason,
+            deliveries,
+        };
+        Ok(rows.into_iter().map(tally).collect())
+    }
+}
+
+impl Tx {
+    pub async fn deliveries_to(&mut self, id: CampaignId, numbers: &[Msisdn]) -> Result<Vec<Delivery>> {
+        if numbers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let keys: BTreeSet<_> = numbers.iter().map(|number| (id, number.0)).collect();
+        sql!(
+            deliveries!(
+                "jsonb_each($1) CROSS JOIN deliveries
+                 WHERE campaign_id = CAST(value->>0 AS BIGINT) AND msisdn = CAST(value->>1 AS BIGINT)"
+            ),
+            json(&keys)
+        )
+        .all(self)
+        .await
+        .map(from_rows)
+    }
+
+    /// Writes deliveries whose outcomes are all equal.
+    pub async fn save_deliveries(&mut self, id: CampaignId, alike: &[Delivery]) -> Result<()> {
+        let Some(Delivery { outcome, .. }) = alike.first() else { return Ok(()) };
+        let keys: Vec<_> = alike.iter().map(|delivery| (delivery.msisdn.0, delivery.device)).collect();
+        // Without a WHERE, SQLite would read ON as part of a join.
+        sql!(
+            "INSERT INTO deliveries (campaign_id, msisdn, device_id, provider, state, siblings, attempts,
+                 failed_once, lease, version, reason, request_id, at)
+             SELECT $1, CAST(value->>0 AS BIGINT), CAST(value->>1 AS BIGINT), $3, $4, $5, $6, $7, $8, $9,
+                 $10, $11, $12
+             FROM jsonb_each($2) WHERE TRUE
+             ON CONFLICT (campaign_id, msisdn, device_id) DO UPDATE SET state = $4, attempts = $6,
+                 failed_once = $7, lease = $8, version = $9, reason = $10, request_id = $11, at = $12",
+            id,
+            json(&keys),
+            outcome.provider,
+            outcome.state.as_ref(),
+            i64::from(outcome.siblings),
+            i64::from(outcome.attempts),
+            outcome.failed_once,
+            outcome.lease,
+            outcome.version,
+            outcome.reason.as_deref(),
+            outcome.request_id.as_deref(),
+            outcome.at
+        )
+        .run(self)
+        .await
+    }
+
+    pub async fn add_tallies(&mut self, id: CampaignId, changes: &[Tally]) -> Result<()> {
+        sql!(
+            "INSERT INTO tallies (campaign_id, provider, state, reason, deliveries)
+             SELECT $1, COALESCE(value->>'provider', ''), value->>'state', COALESCE(value->>'reason', ''),
+                 CAST(value->>'deliveries' AS BIGINT)
+             FROM jsonb_each($2) WHERE TRUE
+             ON CONFLICT (campaign_id, provider, state, reason)
+             DO UPDATE SET deliveries = tallies.deliveries + excluded.deliveries",
+            id,
+            json(&changes)
+        )
+        .run(self)
+        .await
+    }
+}
