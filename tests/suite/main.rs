@@ -1,5 +1,12 @@
 //! Every integration test, in one binary so that it links once.
 
+mod chaos;
+mod commands;
+mod database_faults;
 mod devices;
 mod harness;
+mod provider_faults;
+mod sending;
+mod setup_faults;
+mod stopping;
 mod store;

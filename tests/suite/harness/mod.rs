@@ -1,6 +1,8 @@
 //! What the tests stand on: a folder, a database and the real binary.
 
 pub mod postgres;
+mod raw;
+pub mod rig;
 
 use std::{
     path::PathBuf,
@@ -46,10 +48,13 @@ pub struct Site {
 impl Site {
     /// A site whose one app is never asked to send.
     pub fn new(db: Db) -> Self {
-        let database = match db {
+        Self::on(match db {
             Db::Sqlite => "sqlite://fanfare.db".into(),
             Db::Postgres => postgres::SHARED.new_database(),
-        };
+        })
+    }
+
+    pub fn on(database: String) -> Self {
         let site = Self { folder: TempDir::new().unwrap(), database };
         site.configure(
             "[apps.demo.fcm]\nservice_account = 'none'\nendpoint = 'https://127.0.0.1:1'\n\

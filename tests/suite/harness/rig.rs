@@ -1,0 +1,220 @@
+//! A site with a sandbox to send to, and a population to judge the outcome by.
+
+use std::{collections::HashMap, fs::File, ops::Deref, process::ExitStatus, time::Duration};
+
+use fanfare::{
+    Fanfare, Provider,
+    campaign::{self, Campaign, CampaignId, Counts, Fate, State},
+    population::Population,
+};
+use fanfare_providers::sandbox::{Faults, Options, Sandbox, Totals};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::process::{Child, Command};
+
+use super::{Db, Site, eventually, in_time};
+
+pub const PROVIDERS: [Provider; 2] = [Provider::Fcm, Provider::Huawei];
+
+pub struct Rig {
+    site: Site,
+    pub sandbox: Sandbox,
+    pub fanfare: Fanfare,
+    pub population: Population,
+    /// Settings for the daemons, by the variable's name without `FANFARE_`.
+    pub overrides: HashMap<String, String>,
+}
+
+pub struct Daemon(pub Child);
+
+impl Deref for Rig {
+    type Target = Site;
+
+    fn deref(&self) -> &Site {
+        &self.site
+    }
+}
+
+impl Rig {
+    /// Sends at the default rates, without the waits that only make a test slow.
+    pub async fn new(db: Db, size: usize, mix: &'static [(usize, &str)]) -> Self {
+        Self::quick(Site::new(db), Population { size, mix }).await
+    }
+
+    pub async fn quick(site: Site, population: Population) -> Self {
+        let options = Options {
+            latency: Duration::from_millis(20),
+            log: population.size <= 5000,
+            ..Options::default()
+        };
+        let rig = Self::at_defaults(site, population, options).await;
+        rig.set("APPS__DEMO__FCM__RAMP_UP", "0s")
+            .set("DISPATCH__RETRY_DELAY", "100ms")
+            .set("DISPATCH__POLL_INTERVAL", "50ms")
+    }
+
+    pub async fn at_defaults(site: Site, population: Population, options: Options) -> Self {
+        let sandbox = Sandbox::start(&site.path("sandbox"), options).await.unwrap();
+        site.configure(&sandbox.config());
+        population.write_list(&site.path("numbers.csv")).unwrap();
+        population.write_devices(&site.path("devices.csv")).unwrap();
+        site.run("device import devices.csv").await;
+        Self { fanfare: site.open().await, site, sandbox, population, overrides: HashMap::new() }
+    }
+
+    pub fn set(mut self, key: &str, value: impl ToString) -> Self {
+        self.overrides.insert(key.into(), value.to_string());
+        self
+    }
+
+    /// Limits both providers, in devices a second.
+    pub fn rate(self, rate: u32) -> Self {
+        self.set("APPS__DEMO__FCM__RATE", rate).set("APPS__DEMO__HUAWEI__RATE", rate)
+    }
+
+    pub async fn create(&self, options: &str) -> CampaignId {
+        let command = format!("campaign create --file numbers.csv --title Hello --body World {options}");
+        self.json(&command).await["id"].as_i64().unwrap()
+    }
+
+    pub fn start(&self) -> Daemon {
+        self.start_as(self.command("worker"))
+    }
+
+    pub fn start_as(&self, mut command: Command) -> Daemon {
+        let log = File::options().append(true).create(true).open(self.path("log")).unwrap();
+        command.envs(self.overrides.iter().map(|(key, value)| (format!("FANFARE_{key}"), value)));
+        Daemon(command.stderr(log).spawn().unwrap())
+    }
+
+    /// A campaign that is due now, and a daemon to send it.
+    pub async fn launch(&self) -> (CampaignId, Daemon) {
+        (self.create("--now").await, self.start())
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    pub fn faults(&self, faults: Faults) {
+        PROVIDERS.into_iter().for_each(|provider| self.sandbox.set_faults(provider, faults.clone()));
+    }
+
+    pub fn fcm(&self) -> Totals {
+        self.sandbox.totals(Provider::Fcm)
+    }
+
+    pub fn huawei(&self) -> Totals {
+        self.sandbox.totals(Provider::Huawei)
+    }
+
+    /// Waits until the providers have accepted so many, in all.
+    pub async fn accepted(&self, count: u64) {
+        let reached = self
+            .sandbox
+            .wait_until(|tally| PROVIDERS.map(|p| tally.totals(p).accepted).iter().sum::<u64>() >= count);
+        in_time("acceptances", reached).await;
+    }
+
+    pub async fn campaign(&self, id: CampaignId) -> Campaign {
+        campaign::show(&self.fanfare, id).await.unwrap().campaign
+    }
+
+    pub async fn until(&self, id: CampaignId, what: &str, is_so: impl Fn(&Campaign) -> bool) -> Campaign {
+        eventually(what, async || {
+            campaign::show(&self.fanfare, id).await.ok().map(|report| report.campaign).filter(&is_so)
+        })
+        .await
+    }
+
+    /// Waits until the campaign is in `state`, with nothing in flight.
+    pub async fn reaches(&self, id: CampaignId, state: State) -> Campaign {
+        let reached = self
+            .until(id, &state.to_string(), |it| it.status.state == state || it.status.state == State::Done)
+            .await;
+        assert_eq!(reached.status.state, state);
+        let store = &self.fanfare.store;
+        eventually("the last outcomes", async || {
+            store.senders().await.ok()?.iter().all(|sender| sender.1 != id).then_some(())
+        })
+        .await;
+        self.campaign(id).await
+    }
+
+    pub async fn finished(&self, id: CampaignId) -> Counts {
+        self.reaches(id, State::Done).await;
+        self.audit(id).await.counts
+    }
+
+    /// Checks the export, the counts and the sandbox's tally against each other.
+    pub async fn audit(&self, id: CampaignId) -> Audit {
+        let (export, tally) = (self.run(&format!("campaign export {id}")).await, self.sandbox.tally());
+        let mut audit = Audit::default();
+        for (index, row) in export.lines().skip(1).enumerate() {
+            let mut cells = row.split(',');
+            assert_eq!(cells.next().unwrap(), Population::number(index).to_string());
+            let state: Fate = cells.next().unwrap().parse().unwrap();
+            let seen: Vec<_> = self
+                .population
+                .devices(index)
+                .map(|(provider, token)| tally.token(provider, &token))
+                .collect();
+            assert!(seen.iter().all(|seen| seen.accepted <= 1), "sent twice: {row}");
+            if state == Fate::Unconfirmed {
+                audit.never_reached += usize::from(seen.iter().all(|seen| seen.requests == 0));
+            } else {
+                assert_eq!(seen.iter().any(|seen| seen.accepted == 1), state == Fate::Accepted, "{row}");
+            }
+            *audit.counts.of(state) += 1;
+        }
+        assert_eq!(audit.counts, self.campaign(id).await.counts);
+        assert_eq!(audit.counts.by_state().map(|(_, count)| count).sum::<i64>(), self.population.size as i64);
+        audit
+    }
+
+    pub async fn retired(&self) -> usize {
+        self.run("device export --retired").await.lines().count().saturating_sub(1)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Audit {
+    pub counts: Counts,
+    /// The unconfirmed for whom no request arrived.
+    pub never_reached: usize,
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!(
+                "{}",
+                log.lines().skip(log.lines().count().saturating_sub(30)).collect::<Vec<_>>().join("\n")
+            );
+        }
+    }
+}
+
+impl Daemon {
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.0.id().unwrap() as i32).unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub async fn end(mut self, signal: Signal) -> ExitStatus {
+        self.signal(signal);
+        in_time("the daemon's exit", self.0.wait()).await.unwrap()
+    }
+
+    pub async fn kill(self) {
+        self.end(Signal::KILL).await;
+    }
+}
+
+/// The counts of a campaign in which everybody was accepted.
+pub fn all_accepted(accepted: i64) -> Counts {
+    Counts { accepted, ..Counts::default() }
+}
