@@ -1,0 +1,35 @@
+//! The benchmarks: `cargo bench -- NAME…`, or all of them with no name. They drive the release binary
+//! against the sandbox, on loopback, and print their figures.
+
+#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
+#[path = "../../tests/suite/harness/mod.rs"]
+mod harness;
+
+mod faults;
+mod measure;
+mod sending;
+
+use futures::{FutureExt, future::LocalBoxFuture};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+// One thread, so that the sandbox never takes more than a core.
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let benchmarks: Vec<(&str, LocalBoxFuture<()>)> = vec![
+        ("defaults", sending::at_the_defaults().boxed_local()),
+        ("flat-out", sending::flat_out().boxed_local()),
+        ("large", sending::large().boxed_local()),
+        ("faults", faults::run().boxed_local()),
+    ];
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let names: Vec<_> = benchmarks.iter().map(|(name, _)| name.to_string()).collect();
+    assert!(wanted.iter().all(|name| names.contains(name)), "the benchmarks are {names:?}");
+    for (name, benchmark) in benchmarks {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}");
+            benchmark.await;
+        }
+    }
+}

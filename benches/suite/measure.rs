@@ -1,0 +1,150 @@
+//! What the benchmarks share: durable databases, cores, and readings of a process.
+
+use std::{fmt, sync::LazyLock, time::Duration};
+
+use fanfare::{campaign::State, population::Population};
+use fanfare_providers::sandbox::{Options, Totals};
+use tokio::process::Command;
+
+use crate::harness::{
+    Db, Site,
+    postgres::Postgres,
+    rig::{Daemon, Rig},
+};
+
+pub const DATABASES: [Db; 2] = [Db::Sqlite, Db::Postgres];
+
+/// With PostgreSQL's own defaults, unlike the tests' server, which does not wait for the disk.
+static DURABLE: LazyLock<Postgres> = LazyLock::new(|| Postgres::start(""));
+
+pub fn site(db: Db) -> Site {
+    match db {
+        Db::Sqlite => Site::new(db),
+        Db::Postgres => Site::on(DURABLE.new_database()),
+    }
+}
+
+pub async fn rig(db: Db, population: Population, latency_ms: u64) -> Rig {
+    let options = Options { latency: Duration::from_millis(latency_ms), ..Options::default() };
+    Rig::at_defaults(site(db), population, options).await
+}
+
+pub fn without_limits(rig: Rig) -> Rig {
+    rig.set("APPS__DEMO__FCM__RAMP_UP", "0s").rate(1_000_000)
+}
+
+/// Keeps this process, and so the sandbox, on core 1 until it is dropped. Core 0 is the sender's.
+pub struct Pinned;
+
+impl Pinned {
+    pub fn new() -> Self {
+        Self::to("1");
+        Self
+    }
+
+    fn to(cores: &str) {
+        let mut taskset = std::process::Command::new("taskset");
+        assert!(
+            taskset.args(["-apc", cores, &std::process::id().to_string()]).output().unwrap().status.success()
+        );
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new("taskset");
+        command.args(["-c", "0", program]).kill_on_drop(true);
+        command
+    }
+
+    pub fn daemon(&self, rig: &Rig) -> Daemon {
+        let mut command = self.command(env!("CARGO_BIN_EXE_fanfare"));
+        command.arg("serve").current_dir(rig.path(""));
+        rig.start_as(command)
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        Self::to("0-1023");
+    }
+}
+
+/// What a process has used so far.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub cpu: Duration,
+    pub peak_mb: f64,
+}
+
+impl Usage {
+    pub fn of(pid: u32) -> Self {
+        let read = |file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+        // User and system time, in hundredths of a second.
+        let ticks: u64 =
+            read("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum();
+        let status = read("status");
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        let peak_kb: f64 = peak.trim_end_matches("kB").trim().parse().unwrap();
+        Self { cpu: Duration::from_millis(ticks * 10), peak_mb: peak_kb / 1024.0 }
+    }
+}
+
+/// Acceptances a second, from the first request that the sandbox received to the last.
+pub fn rate(totals: Totals) -> f64 {
+    let (first, last) = (totals.first_request_at.unwrap(), totals.last_request_at.unwrap());
+    totals.accepted as f64 / last.duration_since(first).as_secs_f64()
+}
+
+pub fn median<T: Copy>(mut runs: Vec<T>, by: impl Fn(&T) -> f64) -> T {
+    runs.sort_by(|a, b| by(a).total_cmp(&by(b)));
+    runs[runs.len() / 2]
+}
+
+/// One campaign's figures.
+#[derive(Clone, Copy)]
+pub struct Sent {
+    pub seconds: f64,
+    pub fcm_rate: f64,
+    pub micros_per_send: f64,
+    pub peak_mb: f64,
+}
+
+/// Sends a campaign with the daemon that `start` starts, and checks that every outcome was stored.
+pub async fn send(rig: &Rig, options: &str, start: impl FnOnce() -> Daemon) -> Sent {
+    rig.sandbox.reset();
+    let id = rig.create(&format!("--now {options}")).await;
+    let daemon = start();
+    let campaign = loop {
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        let campaign = rig.campaign(id).await;
+        if !matches!(campaign.status.state, State::Scheduled | State::Running) {
+            break campaign;
+        }
+    };
+    let (usage, fcm, huawei) = (Usage::of(daemon.0.id().unwrap()), rig.fcm(), rig.huawei());
+    daemon.end(rustix::process::Signal::TERM).await;
+
+    let tallies = rig.fanfare.store.tallies(id).await.unwrap();
+    let stored: i64 = tallies
+        .iter()
+        .filter(|it| it.state == fanfare::campaign::Fate::Accepted)
+        .map(|it| it.deliveries)
+        .sum();
+    assert_eq!((campaign.status.state, stored as u64), (State::Done, fcm.accepted + huawei.accepted));
+    assert_eq!(fcm.accepted_twice + huawei.accepted_twice, 0);
+    Sent {
+        seconds: campaign.status.ended_at.unwrap().since(campaign.status.started_at.unwrap()).as_secs_f64(),
+        fcm_rate: rate(fcm),
+        micros_per_send: usage.cpu.as_secs_f64() * 1e6 / stored as f64,
+        peak_mb: usage.peak_mb,
+    }
+}
+
+impl fmt::Display for Sent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { seconds, fcm_rate, micros_per_send, peak_mb } = self;
+        write!(
+            f,
+            "{seconds:.1} s, {fcm_rate:.0} FCM sends/s, {micros_per_send:.1} µs of CPU each, peak {peak_mb:.1} MB"
+        )
+    }
+}
