@@ -4,6 +4,7 @@
 //! Every operation takes a [`Fanfare`].
 
 pub mod audit;
+mod background;
 pub mod campaign;
 pub mod cli;
 pub mod config;

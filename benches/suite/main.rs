@@ -6,6 +6,7 @@
 mod harness;
 
 mod faults;
+mod jobs;
 mod measure;
 mod sending;
 
@@ -21,6 +22,7 @@ async fn main() {
         ("defaults", sending::at_the_defaults().boxed_local()),
         ("flat-out", sending::flat_out().boxed_local()),
         ("large", sending::large().boxed_local()),
+        ("jobs", jobs::run().boxed_local()),
         ("faults", faults::run().boxed_local()),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

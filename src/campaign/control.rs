@@ -11,7 +11,10 @@ use super::{
     Status, Timing, show,
     status::ALL_PAUSED,
 };
-use crate::{Fanfare, Refusal, Store, Time, store::Tx};
+use crate::{
+    Fanfare, Refusal, Store, Time,
+    store::{Topic, Tx},
+};
 
 /// A campaign that nobody else can change, or record outcomes for, until this commits or is dropped.
 pub(crate) struct Locked {
@@ -92,6 +95,7 @@ impl<'a> Change<'a> {
         let (action, subject) = (format!("campaign.{action}"), format!("campaign {id}"));
         self.fanfare.audit(&mut self.locked.tx, &action, &subject, old, new).await?;
         self.locked.commit().await?;
+        self.fanfare.store.wake(Topic::Campaigns).await;
         show(self.fanfare, id).await
     }
 }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use serde::Deserialize;
 
 use super::{CampaignId, Content, Locked, Timing, when::Times};
-use crate::{Fanfare, Refusal, config::DEFAULT_TYPE, import::ListId};
+use crate::{Fanfare, Refusal, config::DEFAULT_TYPE, import::ListId, store::Topic};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct NewCampaign {
@@ -53,6 +53,7 @@ impl Draft {
             .audit(&mut locked.tx, "campaign.create", &format!("campaign {id}"), (), &locked.campaign)
             .await?;
         locked.commit().await?;
+        fanfare.store.wake(Topic::Campaigns).await;
         Ok(id)
     }
 }

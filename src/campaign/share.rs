@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Msisdn, Provider, Time,
     device::DeviceId,
-    jobs::{JobId, LeaseId, NewJob},
+    jobs::{JobId, LeaseId, NewJob, OnDeath},
 };
 
 /// The kind of a share's job.
@@ -74,13 +74,9 @@ impl Share {
 
 impl Locked {
     pub async fn add_share(&mut self, share: &Share) -> anyhow::Result<JobId> {
-        let job = NewJob {
-            queue: &share.queue(),
-            kind: JOB_KIND,
-            input: "null",
-            asked_by: &self.campaign.created_by,
-        };
-        let job = self.tx.add_job(&job, self.now).await?;
+        let queue = share.queue();
+        let job = NewJob::new(&queue, JOB_KIND, &self.campaign.created_by, OnDeath::Managed);
+        let job = self.tx.add_job(&job, "null", self.now).await?;
         self.tx.save_share(job, share).await?;
         Ok(job)
     }

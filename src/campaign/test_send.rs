@@ -43,11 +43,9 @@ pub async fn test(fanfare: &Fanfare, id: CampaignId, target: &TestTarget) -> any
     let tag = format!("test-{id}-{:08x}", rand::random::<u32>());
     let message = Message { tag: tag.clone(), label: tag, ..campaign.message(config, fanfare.store.now())? };
 
-    let mut tx = fanfare.store.begin().await?;
     let whom: Vec<_> =
         devices.iter().map(|(to, provider, _)| (to.map(|to| format!("{to:?}")), provider)).collect();
-    fanfare.audit(&mut tx, "campaign.test", &format!("campaign {id}"), (), whom).await?;
-    tx.commit().await?;
+    fanfare.audit_alone("campaign.test", &format!("campaign {id}"), (), whom).await?;
 
     let (network, mut answers) = (config.network()?, Vec::new());
     for settings in config.app(Some(&campaign.app))?.1.settings() {

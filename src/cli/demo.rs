@@ -15,8 +15,8 @@ use crate::{
     Config, Fanfare,
     campaign::{CampaignId, Content, NewCampaign, State, Timing},
     daemon, device,
-    dispatch::Until,
     import::{self, Source},
+    jobs::Until,
     population::Population,
 };
 
@@ -59,7 +59,7 @@ impl Demo {
                 _ = stop_signal() => anyhow::bail!("interrupted"),
             }
         };
-        let (report, ()) = tokio::try_join!(watch, daemon::work(&fanfare, Until::Stopped, &stop))?;
+        let (report, ()) = tokio::try_join!(watch, daemon::work(&fanfare, &[], Until::Stopped, &stop))?;
         global.print(&report, |report| summary::campaign(report, &fanfare.config.time_zone))?;
         ensure!(report.campaign.status.state == State::Done, "the campaign did not finish");
         Ok(())

@@ -3,6 +3,7 @@
 mod campaign;
 mod demo;
 mod device;
+mod job;
 mod list;
 mod sandbox;
 mod service;
@@ -14,7 +15,7 @@ use std::{io, path::PathBuf, process::ExitCode};
 use clap::{Args, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::{Config, Fanfare, dispatch::Until};
+use crate::{Config, Fanfare, jobs::Until};
 
 /// Sends push campaigns to lists of phone numbers.
 #[derive(Parser)]
@@ -55,6 +56,9 @@ enum Command {
         /// Do what is due and exit, for cron
         #[arg(long)]
         once: bool,
+        /// Serve only this queue; may be repeated, and `send` stands for sending
+        #[arg(long, value_name = "NAME")]
+        queue: Vec<String>,
     },
     /// Create, follow and control campaigns
     #[command(subcommand)]
@@ -62,6 +66,9 @@ enum Command {
     /// Import, export and look up the devices that numbers have
     #[command(subcommand)]
     Device(device::Command),
+    /// Follow and control background work
+    #[command(subcommand)]
+    Job(job::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -87,8 +94,12 @@ impl Command {
             Self::Demo(demo) => demo.run(global).await,
             Self::Sandbox(sandbox) => sandbox.run(global).await,
             Self::Init => service::init(global),
-            Self::Worker { once: true } => service::work(&global.open().await?, Until::NothingIsDue).await,
-            Self::Serve | Self::Worker { .. } => service::work(&global.open().await?, Until::Stopped).await,
+            Self::Serve => service::work(&global.open().await?, &[], Until::Stopped).await,
+            Self::Worker { once, queue } => {
+                let until = if once { Until::NothingIsDue } else { Until::Stopped };
+                service::work(&global.open().await?, &queue, until).await
+            }
+            Self::Job(command) => command.run(global, &global.open().await?).await,
             Self::Campaign(command) => command.run(global, &global.open().await?).await,
             Self::Device(command) => command.run(global).await,
         }

@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{Global, terminal::stop_signal};
-use crate::{Fanfare, config, daemon, dispatch::Until};
+use crate::{Fanfare, config, daemon, jobs::Until};
 
 pub fn init(global: &Global) -> anyhow::Result<()> {
     let file = global.config.clone().unwrap_or(PathBuf::from("fanfare.toml"));
@@ -31,7 +31,7 @@ pub fn write_new(file: &Path, content: &str) -> anyhow::Result<()> {
 }
 
 /// Works until Ctrl-C or SIGTERM, and then drains.
-pub async fn work(fanfare: &Fanfare, until: Until) -> anyhow::Result<()> {
+pub async fn work(fanfare: &Fanfare, queues: &[String], until: Until) -> anyhow::Result<()> {
     let stop = CancellationToken::new();
     let stop_on_signal = async {
         stop_signal().await?;
@@ -42,6 +42,6 @@ pub async fn work(fanfare: &Fanfare, until: Until) -> anyhow::Result<()> {
     tokio::select! {
         biased;
         failed = stop_on_signal => failed,
-        result = daemon::work(fanfare, until, &stop) => result,
+        result = daemon::work(fanfare, queues, until, &stop) => result,
     }
 }

@@ -15,7 +15,7 @@ pub fn campaign(report: &Report, zone: &TimeZone) -> String {
 
     lines.push(String::new());
     let time = |time: Option<crate::Time>| time.map(|time| time.in_zone(zone));
-    let facts = [
+    lines.push(facts([
         ("Title", Some(content.title.clone())),
         ("Body", Some(content.body.clone())),
         ("Type", Some(format!("{type}, for the app {app}"))),
@@ -24,8 +24,7 @@ pub fn campaign(report: &Report, zone: &TimeZone) -> String {
         ("Expires", time(status.expires_at)),
         ("Started", time(status.started_at)),
         ("Ended", time(status.ended_at)),
-    ];
-    lines.extend(facts.into_iter().filter_map(|(label, fact)| Some(format!("{label:<9}{}", fact?))));
+    ]));
 
     lines.push(format!("\nList {}\n{}", report.import.name, super::list::describe_sum(&report.import.sum)));
     if status.started_at.is_none() {
@@ -50,6 +49,12 @@ pub fn campaign(report: &Report, zone: &TimeZone) -> String {
             .map(|(stage, seconds)| format!("{seconds:>9.2} s  {}", stage.to_string().replace('_', " "))),
     );
     lines.join("\n")
+}
+
+/// A line for each fact that is there.
+pub fn facts<const N: usize>(facts: [(&str, Option<String>); N]) -> String {
+    Vec::from_iter(facts.into_iter().filter_map(|(label, fact)| Some(format!("{label:<10}{}", fact?))))
+        .join("\n")
 }
 
 fn tally(Tally { provider, state, reason, deliveries }: &Tally) -> String {

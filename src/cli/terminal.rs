@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::Global;
 use crate::{
     Fanfare,
-    jobs::{NewJob, Progress, Report, Worker},
+    jobs::{Progress, Report, Worker},
 };
 
 impl Global {
@@ -44,9 +44,10 @@ pub async fn run_job<T>(
     work: impl AsyncFnOnce(&Progress) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let worker = Worker::join(&fanfare.store).await?;
-    crate::daemon::clean_up(fanfare, &worker).await?;
-    let job = NewJob { queue: "commands", kind, input: "null", asked_by: &fanfare.actor };
-    with_progress(async |progress| worker.run_here(&job, progress.clone(), work).await).await
+    // Where no daemon runs, nothing else would remove what a killed command left behind.
+    worker.recover_orphans().await?;
+    crate::import::clean_up(fanfare).await?;
+    with_progress(async |progress| worker.run_here(kind, &fanfare.actor, progress.clone(), work).await).await
 }
 
 /// Does long work under a progress bar. Ctrl-C cancels it.

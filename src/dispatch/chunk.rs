@@ -36,7 +36,7 @@ pub async fn sweep(feed: &Arc<Feed>, is_retry: bool) -> anyhow::Result<Option<Se
     let _timer = run.stopwatch.start(Stage::Read);
     let mut tx = run.fanfare.store.begin().await?;
     let queue = share::queue(run.campaign.id, feed.lane.provider, is_retry);
-    let Some(lease) = run.worker.lease_next(&mut tx, &queue).await? else { return Ok(None) };
+    let Some(lease) = run.worker.lease_next(&mut tx, &queue, share::JOB_KIND).await? else { return Ok(None) };
     let (share, _) = tx.share(lease.id.id).await?;
     tx.commit().await?;
     Ok(Some(Sender::new(feed, lease, share, Vec::new())))

@@ -34,7 +34,8 @@ use self::{lane::Lanes, run::Run};
 use crate::{
     Fanfare,
     campaign::{Campaign, CampaignId, Change, State},
-    jobs::Worker,
+    jobs::{Until, Worker},
+    store::Topic,
 };
 
 /// How long the last outcomes may take to store, once the last request has timed out.
@@ -49,31 +50,24 @@ pub struct Scheduler {
     tasks: JoinSet<()>,
 }
 
-/// When a scheduler stops by itself.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Until {
-    Stopped,
-    NothingIsDue,
-}
-
 impl Scheduler {
     /// Fails if a key file cannot be used. It contacts no provider.
     pub fn new(fanfare: &Fanfare, worker: Arc<Worker>) -> anyhow::Result<Self> {
-        let lanes = Lanes::open(&fanfare.config)?;
-        let fanfare = Fanfare { actor: "fanfare".into(), ..fanfare.clone() };
+        let (fanfare, lanes) = (fanfare.clone(), Lanes::open(&fanfare.config)?);
         Ok(Self { fanfare, worker, lanes, runs: HashMap::new(), tasks: JoinSet::new() })
     }
 
     /// Sends until it is time to stop, then waits for what is in flight and records it.
     pub async fn run(mut self, until: Until, stop: &CancellationToken) -> anyhow::Result<()> {
         let settings = self.fanfare.config.dispatch.clone();
+        let mut wakeups = self.fanfare.store.wakeups(Topic::Campaigns);
         while let Some(polled) = stop.run_until_cancelled(self.poll(stop)).await {
             match polled {
                 Ok(()) if until == Until::NothingIsDue && self.tasks.is_empty() => break,
                 Ok(()) => {}
                 Err(error) => warn!("cannot poll for campaigns: {error:#}"),
             }
-            stop.run_until_cancelled(tokio::time::sleep(settings.poll_interval)).await;
+            stop.run_until_cancelled(wakeups.wait(settings.poll_interval)).await;
         }
         let drained = async { while self.tasks.join_next().await.is_some() {} };
         tokio::time::timeout(settings.request_timeout + RECORDING_GRACE, drained)

@@ -7,9 +7,9 @@ use crate::{
     campaign::{
         Fate, Locked,
         delivery::{Outcome, of_device},
-        share::{self, Entry, Share},
+        share::{Entry, Share},
     },
-    jobs::Worker,
+    jobs::{OnDeath, Worker},
     store::Leased,
 };
 
@@ -17,7 +17,7 @@ const UNANSWERED: &str = "the worker stopped before an answer was recorded";
 
 pub async fn take_over_orphans(fanfare: &Fanfare, worker: &Worker) -> anyhow::Result<()> {
     let mut leased = fanfare.store.leased_jobs().await?;
-    leased.retain(|job| job.kind == share::JOB_KIND);
+    leased.retain(|job| job.on_death == OnDeath::Managed);
     for orphan in worker.orphans(&leased).await? {
         take_over(fanfare, orphan).await?;
     }

@@ -159,11 +159,15 @@ pub fn rejected_rows(fanfare: &Fanfare, list: ListId) -> impl Stream<Item = anyh
     })
 }
 
+pub async fn needs_clean_up(fanfare: &Fanfare) -> anyhow::Result<bool> {
+    Ok(!fanfare.store.unwanted_lists(fanfare.store.now() - KEPT_UNUSED).await?.is_empty())
+}
+
 /// Removes lists whose import ended unfinished, and those that no campaign has used within a day.
 /// Returns how many. It is safe to interrupt, and to run in several processes at once.
 pub async fn clean_up(fanfare: &Fanfare) -> anyhow::Result<usize> {
     let store = &fanfare.store;
-    let stale = Time(store.now().0 - KEPT_UNUSED.as_millis() as i64);
+    let stale = store.now() - KEPT_UNUSED;
     let (mut pace, mut removed) = (Pace::new(store), 0);
     for list in store.unwanted_lists(stale).await? {
         let mut tx = store.begin().await?;

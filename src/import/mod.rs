@@ -29,7 +29,7 @@ mod workbook;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    list::{List, ListId, Sum, clean_up, dry_run, list, rejected_rows},
+    list::{List, ListId, Sum, clean_up, dry_run, list, needs_clean_up, rejected_rows},
     numbers::{Entry, Numbers},
     preview::{Preview, PreviewRow, preview},
     reach::{Reach, reach},

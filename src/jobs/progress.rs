@@ -28,6 +28,16 @@ pub struct Report {
 pub struct Cancelled;
 
 impl Progress {
+    /// Progress that is also cancelled when `parent` is.
+    pub(super) fn under(parent: &CancellationToken) -> Self {
+        Self { cancellation: parent.child_token(), ..Self::default() }
+    }
+
+    /// Drops `work` if the job is cancelled first.
+    pub async fn until_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T, Cancelled> {
+        self.cancellation.run_until_cancelled(work).await.ok_or(Cancelled)
+    }
+
     /// Says how far a step has come. It fails once the job is cancelled, so `?` stops the work.
     pub fn report(&self, step: &str, done: u64, total: Option<u64>) -> Result<(), Cancelled> {
         self.report.send_replace(Report { step: step.into(), done, total });

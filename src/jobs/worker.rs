@@ -1,26 +1,34 @@
 //! A process's standing in the queue: its presence, and the leases that it keeps alive.
 
 use std::{
-    collections::{HashMap, HashSet, hash_map::Entry},
+    collections::{HashMap, hash_map::Entry},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
-use tokio_util::task::AbortOnDropHandle;
+use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Cancelled, JobId, JobState, LeaseId, NewJob, Progress};
+use super::{Ending, JobId, JobState, LeaseId, NewJob, OnDeath, Progress, Report};
 use crate::store::{self, Leased, Presence, Store, Tx};
+
+/// The queue of the jobs that a process does for itself, which wait for no runner and no limit.
+pub(super) const COMMANDS: &str = "commands";
 
 /// How long a frozen worker keeps its jobs.
 const LEASE: Duration = Duration::from_secs(20);
-const HEARTBEAT: Duration = Duration::from_secs(2);
+const RENEWAL: Duration = Duration::from_secs(2);
+/// How often progress is stored and cancellations are looked for.
+const HEARTBEAT: Duration = Duration::from_millis(250);
+const MOST_DEATHS: i64 = 3;
 
-type Held = Arc<Mutex<HashSet<LeaseId>>>;
+/// The leases in hand, with the progress and the cancellation of those that are followed.
+type Held = Arc<Mutex<HashMap<LeaseId, Option<(watch::Receiver<Report>, CancellationToken)>>>>;
 
 pub struct Worker {
     id: i64,
-    store: Store,
+    pub(super) store: Store,
     held: Held,
     _heartbeat: AbortOnDropHandle<()>,
 }
@@ -32,69 +40,94 @@ pub struct Lease {
 }
 
 impl Worker {
-    pub async fn join(store: &Store) -> store::Result<Self> {
+    pub async fn join(store: &Store) -> store::Result<Arc<Self>> {
         let id = rand::random_range(1..i64::MAX);
-        let presence = store.announce(id).await?;
-        let held = Held::default();
-        let heartbeat = tokio::spawn(heartbeat(store.clone(), id, presence, held.clone()));
-        Ok(Self { id, store: store.clone(), held, _heartbeat: AbortOnDropHandle::new(heartbeat) })
+        let (presence, held) = (store.announce(id).await?, Held::default());
+        let heartbeat = Heartbeat {
+            store: store.clone(),
+            worker: id,
+            presence,
+            held: held.clone(),
+            renewed: Instant::now(),
+        };
+        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(heartbeat.run()));
+        Ok(Arc::new(Self { id, store: store.clone(), held, _heartbeat }))
     }
 
     pub fn id(&self) -> i64 {
         self.id
     }
 
-    /// Leases the next job of `queue`, once `tx` commits.
-    pub async fn lease_next(&self, tx: &mut Tx, queue: &str) -> store::Result<Option<Lease>> {
-        match tx.next_job(queue, self.store.now()).await? {
-            Some(job) => self.lease(tx, job).await.map(Some),
+    /// Leases the next job of `kind` in `queue`, whatever the queue's limit, once `tx` commits.
+    pub async fn lease_next(&self, tx: &mut Tx, queue: &str, kind: &str) -> store::Result<Option<Lease>> {
+        match tx.next_jobs(queue, &[kind], 1, self.store.now()).await?.pop() {
+            Some((job, ..)) => self.lease(tx, job).await.map(Some),
             None => Ok(None),
         }
     }
 
     /// Leases a queued job, once `tx` commits.
     pub async fn lease(&self, tx: &mut Tx, job: JobId) -> store::Result<Lease> {
-        let now = self.store.now();
-        let id = tx.start_job(job, self.id, now, now + LEASE).await?;
-        self.held.lock().insert(id);
-        Ok(Lease { id, held: self.held.clone() })
+        self.lease_all(tx, &[job]).await?.pop().ok_or(sqlx::Error::RowNotFound)
     }
 
-    /// Does a job in this process, here and now, while the queue keeps its record.
+    /// Leases jobs that `tx` has locked, and returns the leases in the same order.
+    pub(super) async fn lease_all(&self, tx: &mut Tx, jobs: &[JobId]) -> store::Result<Vec<Lease>> {
+        let now = self.store.now();
+        let attempts: HashMap<_, _> =
+            tx.start_jobs(jobs, self.id, now, now + LEASE).await?.into_iter().collect();
+        let ids = jobs.iter().filter_map(|&id| Some(LeaseId { id, attempt: *attempts.get(&id)? }));
+        let lease = |id| {
+            self.held.lock().insert(id, None);
+            Lease { id, held: self.held.clone() }
+        };
+        Ok(ids.map(lease).collect())
+    }
+
+    /// Does work in this process, here and now, as a job that others can watch and cancel.
     pub async fn run_here<T>(
         &self,
-        job: &NewJob<'_>,
-        mut progress: Progress,
+        kind: &str,
+        asked_by: &str,
+        progress: Progress,
         work: impl AsyncFnOnce(&Progress) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let mut tx = self.store.begin().await?;
-        let id = tx.add_job(job, self.store.now()).await?;
-        let lease = self.lease(&mut tx, id).await?;
+        let job = tx
+            .add_job(&NewJob::new(COMMANDS, kind, asked_by, OnDeath::Fail), "null", self.store.now())
+            .await?;
+        let lease = self.lease(&mut tx, job).await?;
         tx.commit().await?;
 
-        progress.job = Some(id);
-        let result = work(&progress).await;
-        let (state, error) = match &result {
-            Ok(_) => (JobState::Done, None),
-            Err(error) if error.is::<Cancelled>() => (JobState::Cancelled, None),
-            Err(error) => (JobState::Failed, Some(format!("{error:#}"))),
-        };
+        let result = work(&lease.follow(progress)).await;
+        let ending = Ending::of(lease.id, result.as_ref().map(|_| None));
         let mut tx = self.store.begin().await?;
-        tx.end_job(lease.id, state, error.as_deref(), self.store.now()).await?;
+        tx.end_jobs(&[&ending], self.store.now()).await?;
         tx.commit().await?;
         result
     }
 
-    /// Fails the orphaned jobs of the kinds that cannot be taken over.
-    pub async fn fail_orphans(&self, is_lost: impl Fn(&str) -> bool) -> store::Result<()> {
+    /// Queues or fails the jobs of dead workers, and cancels those whose time for it has come.
+    pub async fn recover_orphans(&self) -> store::Result<()> {
         let mut leased = self.store.leased_jobs().await?;
-        leased.retain(|job| is_lost(&job.kind));
-        for orphan in self.orphans(&leased).await? {
-            let mut tx = self.store.begin().await?;
-            tx.end_job(orphan.lease, JobState::Failed, Some("its process died"), self.store.now()).await?;
-            tx.commit().await?;
+        leased.retain(|job| job.on_death != OnDeath::Managed);
+        let orphans = self.orphans(&leased).await?;
+        if orphans.is_empty() && !self.store.has_jobs_to_cancel(self.store.now()).await? {
+            return Ok(());
         }
-        Ok(())
+        let mut tx = self.store.begin().await?;
+        for Leased { lease, on_death, .. } in orphans {
+            let (state, error) = match (on_death, tx.count_death(*lease).await?) {
+                (OnDeath::RunAgain, ..MOST_DEATHS) => (JobState::Queued, None),
+                (OnDeath::RunAgain, _) => {
+                    (JobState::Failed, Some(format!("{MOST_DEATHS} workers died running it")))
+                }
+                _ => (JobState::Failed, Some("its worker died".into())),
+            };
+            tx.end_jobs(&[&Ending { lease: *lease, state, output: None, error }], self.store.now()).await?;
+        }
+        tx.cancel_due_jobs(self.store.now()).await?;
+        tx.commit().await
     }
 
     /// Those of `leased` that nobody is working on any more.
@@ -106,8 +139,17 @@ impl Worker {
             }
         }
         let (now, held) = (self.store.now(), self.held.lock());
-        let lapsed = |job: &Leased| job.leased_until < now && !held.contains(&job.lease);
+        let lapsed = |job: &Leased| job.leased_until < now && !held.contains_key(&job.lease);
         Ok(leased.iter().filter(|job| !present[&job.worker] || lapsed(job)).collect())
+    }
+}
+
+impl Lease {
+    /// Has `progress` stored with the job, and cancelled when the job is or when the lease is lost.
+    pub(super) fn follow(&self, mut progress: Progress) -> Progress {
+        progress.job = Some(self.id.id);
+        self.held.lock().insert(self.id, Some((progress.subscribe(), progress.cancellation.clone())));
+        progress
     }
 }
 
@@ -117,24 +159,70 @@ impl Drop for Lease {
     }
 }
 
-async fn heartbeat(store: Store, worker: i64, mut presence: Presence, held: Held) {
-    loop {
-        tokio::time::sleep(HEARTBEAT).await;
-        let beat = async {
-            if !presence.is_intact().await {
-                presence = store.announce(worker).await?;
+struct Heartbeat {
+    store: Store,
+    worker: i64,
+    presence: Presence,
+    held: Held,
+    renewed: Instant,
+}
+
+impl Heartbeat {
+    async fn run(mut self) {
+        loop {
+            tokio::time::sleep(HEARTBEAT).await;
+            if let Err(error) = async { self.renew().await.and(self.follow().await) }.await {
+                tracing::warn!(%error, "cannot renew this worker's leases");
+                tokio::time::sleep(RENEWAL).await;
             }
-            store.sync_clock().await?;
-            let jobs: Vec<_> = held.lock().iter().map(|lease| lease.id).collect();
-            if jobs.is_empty() {
-                return Ok(());
-            }
-            let mut tx = store.begin().await?;
-            tx.renew_leases(worker, &jobs, store.now() + LEASE).await?;
-            tx.commit().await
-        };
-        if let Err(error) = beat.await {
-            tracing::warn!(%error, "cannot renew this worker's leases");
         }
+    }
+
+    async fn renew(&mut self) -> store::Result<()> {
+        if self.renewed.elapsed() < RENEWAL {
+            return Ok(());
+        }
+        self.renewed = Instant::now();
+        if !self.presence.is_intact().await {
+            self.presence = self.store.announce(self.worker).await?;
+        }
+        self.store.sync_clock().await?;
+        let jobs: Vec<_> = self.held.lock().keys().map(|lease| lease.id).collect();
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.store.begin().await?;
+        tx.renew_leases(self.worker, &jobs, self.store.now() + LEASE).await?;
+        tx.commit().await
+    }
+
+    /// Passes cancellations in, and progress out.
+    async fn follow(&mut self) -> store::Result<()> {
+        let (mut tokens, mut reports) = (Vec::new(), Vec::new());
+        for (&lease, followed) in self.held.lock().iter_mut() {
+            let Some((report, cancellation)) = followed else { continue };
+            tokens.push((lease, cancellation.clone()));
+            if report.has_changed().unwrap_or(false) {
+                reports.push((lease, report.borrow_and_update().clone()));
+            }
+        }
+        if tokens.is_empty() {
+            return Ok(());
+        }
+        let (leased, now) = (self.store.leased_jobs().await?, self.store.now());
+        let may_go_on =
+            |lease| leased.iter().any(|job| job.lease == lease && job.cancel_at.is_none_or(|at| at > now));
+        tokens.retain(|(lease, cancellation)| !may_go_on(*lease) && !cancellation.is_cancelled());
+        if tokens.is_empty() && reports.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.store.begin().await?;
+        tx.cancel_due_jobs(now).await?;
+        for (lease, report) in reports {
+            tx.save_progress(lease, &report).await?;
+        }
+        tx.commit().await?;
+        tokens.into_iter().for_each(|(_, cancellation)| cancellation.cancel());
+        Ok(())
     }
 }

@@ -14,6 +14,7 @@ mod open;
 mod presence;
 mod query;
 mod shares;
+mod wakeups;
 
 use std::{
     path::PathBuf,
@@ -28,7 +29,13 @@ use sqlx::{PgPool, Postgres, Sqlite, SqlitePool, Transaction};
 
 use self::query::sql;
 pub(crate) use self::query::text_column;
-pub use self::{audience::Target, jobs::Leased, presence::Presence, shares::Backlog};
+pub use self::{
+    audience::Target,
+    jobs::Leased,
+    presence::Presence,
+    shares::Backlog,
+    wakeups::{Topic, Wakeups},
+};
 use crate::Time;
 
 pub type Result<T> = sqlx::Result<T>;
@@ -40,6 +47,7 @@ struct Inner {
     pools: Pools,
     /// How far the database's clock is ahead of this machine's.
     clock_lead_ms: AtomicI64,
+    wakeups: [tokio::sync::watch::Sender<()>; <Topic as strum::EnumCount>::COUNT],
 }
 
 enum Pools {

@@ -5,6 +5,7 @@ mod commands;
 mod database_faults;
 mod devices;
 mod harness;
+mod jobs;
 mod provider_faults;
 mod sending;
 mod setup_faults;

@@ -1,0 +1,58 @@
+//! Tells those who poll that there is something to find. A wake-up may be lost: it only shortens a wait.
+//!
+//! It reaches this process at once, and on PostgreSQL the others too, by `NOTIFY`.
+
+use std::{convert::Infallible, time::Duration};
+
+use sqlx::postgres::PgListener;
+use tokio::sync::watch;
+
+use super::{Pools, Store, sql};
+
+#[derive(Clone, Copy, strum::AsRefStr, strum::EnumString, strum::EnumCount)]
+pub enum Topic {
+    Campaigns,
+    Jobs,
+}
+
+pub struct Wakeups(watch::Receiver<()>);
+
+impl Store {
+    /// Call it after the commit.
+    pub async fn wake(&self, topic: Topic) {
+        self.0.wakeups[topic as usize].send_replace(());
+        if let Pools::Postgres(_) = self.0.pools {
+            let _ =
+                sql!("SELECT TRUE FROM pg_notify('fanfare', $1)", topic.as_ref()).value::<bool>(self).await;
+        }
+    }
+
+    /// Subscribe before looking, so that nothing can happen unnoticed between the look and the wait.
+    pub fn wakeups(&self, topic: Topic) -> Wakeups {
+        Wakeups(self.0.wakeups[topic as usize].subscribe())
+    }
+
+    /// Relays other processes' wake-ups, for as long as it is awaited.
+    pub async fn listen(&self) -> Infallible {
+        let Pools::Postgres(pool) = &self.0.pools else { return std::future::pending().await };
+        loop {
+            if let Ok(mut listener) = PgListener::connect_with(pool).await
+                && listener.listen("fanfare").await.is_ok()
+            {
+                while let Ok(notification) = listener.recv().await {
+                    if let Ok(topic) = notification.payload().parse::<Topic>() {
+                        self.0.wakeups[topic as usize].send_replace(());
+                    }
+                }
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
+
+impl Wakeups {
+    /// Waits for a wake-up since the last one, or until it is time to poll anyway.
+    pub async fn wait(&mut self, poll: Duration) {
+        let _ = tokio::time::timeout(poll, self.0.changed()).await;
+    }
+}
