@@ -160,8 +160,8 @@ impl Reader<'_> {
         let mut registration = Registration {
             // Of two readings, it is enough that one has come to pass.
             updated_at: month_first.map_or(updated_at, |other| updated_at.min(Some(other))),
-            customer_id: cell(self.at.customer_id).map(String::from),
-            device_id: cell(self.at.device_id).map(String::from),
+            customer_id: cell(self.at.customer_id).map(id),
+            device_id: cell(self.at.device_id).map(id),
             retired_cause: is_retired.then(|| cell(self.at.cause).unwrap_or(Retirement::REMOVED).into()),
             ..Registration::new(msisdn, provider, token)
         };
@@ -201,6 +201,11 @@ impl Reader<'_> {
             _ => Err(Unusable::Row(format!("{:?} is not a date", text.chars().take(40).collect::<String>()))),
         }
     }
+}
+
+/// A tool that holds ids as floats writes `1001.0`, which must not pass for another customer than `1001`.
+fn id(cell: &str) -> String {
+    cell.strip_suffix(".0").filter(|whole| whole.parse::<u64>().is_ok()).unwrap_or(cell).into()
 }
 
 /// What a file's dates have shown of their order.

@@ -63,9 +63,9 @@ fn words(line: &str) -> impl Iterator<Item = (usize, &str)> {
 }
 
 fn is_padded(line: &str) -> bool {
-    // Some people put two spaces inside a number, but none of its groups is then as long as this.
-    let has_long_word = line.split(' ').any(|word| word.len() > 8);
-    line.trim().contains("  ") && has_long_word && !line.contains([',', ';', '\t', '|'])
+    // Some people put two spaces inside a number, but then the line has no letters and no long word.
+    let has_more = line.contains(char::is_alphabetic) || line.split(' ').any(|word| word.len() > 8);
+    line.trim().contains("  ") && has_more && !line.contains([',', ';', '\t', '|'])
 }
 
 /// A line that is only drawing, such as `-----+-----`.
@@ -75,15 +75,12 @@ pub(super) fn is_rule(line: &str) -> bool {
         && line.split(|c| !is_stroke(c)).any(|strokes| strokes.chars().count() >= 3)
 }
 
-/// A prompt, a row count, or the `sep=;` that tells Excel of a separator.
+/// A prompt, a row count, a chat's code fence, or the `sep=;` that tells Excel of a separator.
 pub(super) fn is_chatter(line: &str) -> bool {
+    const OPENINGS: [&str; 6] = ["SQL>", "mysql>", "sqlite>", "Completion time:", "```", "sep="];
+    const COUNTED: [&str; 5] = [" row)", " rows", " row ", " row(s)", " record(s)"];
     let line = line.trim().trim_start_matches('(');
     let after_count = line.trim_start_matches(|c: char| c.is_ascii_digit());
-    let counts_rows = [" row)", " rows", " row ", " row(s)", " record(s)"];
-    after_count.len() < line.len()
-        && counts_rows.iter().any(|words| after_count.starts_with(words))
-        && !line.contains([',', ';', '\t'])
-        || ["SQL>", "mysql>", "sqlite>", "sep=", "Completion time:"]
-            .iter()
-            .any(|start| line.starts_with(start))
+    let is_count = after_count.len() < line.len() && COUNTED.iter().any(|word| after_count.starts_with(word));
+    is_count && !line.contains([',', ';', '\t', '|']) || OPENINGS.iter().any(|start| line.starts_with(start))
 }

@@ -96,7 +96,9 @@ impl<'a> Sample<'a> {
         });
         let Some((least, most)) = evidence else {
             let named = rivals.into_iter().find(|(heading, _)| heading.plain);
-            return named.map(|(_, layout)| layout).ok_or(Unreadable::NoNumberColumn);
+            let unreadable =
+                if self.rows.len() == 1 { Unreadable::OnlyHeader } else { Unreadable::NoNumberColumn };
+            return named.map(|(_, layout)| layout).ok_or(unreadable);
         };
         // A column headed `mobile` whose numbers are unreadable must not lose to ids that pass for numbers.
         rivals.retain(|(heading, layout)| {

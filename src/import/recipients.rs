@@ -122,3 +122,22 @@ fn other_columns(layout: &Layout, undecoded: &[bool]) -> Vec<Column> {
 fn is_undecoded(text: &str) -> bool {
     text.contains(char::REPLACEMENT_CHARACTER)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::import::{Options, Source};
+
+    #[test]
+    fn a_number_keeps_the_other_cells_of_its_first_row() {
+        let file = "name,mobile,name\nZoe,+33612345602,a\nBen,+33612345601,b,c\nAna,+33612345602,d\n";
+        let numbers = Numbers::open(Source::bytes("list", file), &Options::default(), &Default::default());
+        let mut recipients = Recipients::read(numbers.unwrap()).unwrap();
+
+        let names: Vec<_> = recipients.columns.iter().map(|column| column.name.as_str()).collect();
+        assert_eq!(names, ["name", "column_3", "column_4"]);
+        let cells: Vec<_> =
+            recipients.batch(9).unwrap().unwrap().into_iter().flat_map(|it| it.cells).collect();
+        assert_eq!(cells, [r#"["Ben","b","c"]"#, r#"["Zoe","a"]"#]);
+    }
+}

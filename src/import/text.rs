@@ -14,13 +14,13 @@ use super::{
     source::{Input, Meter, peek},
     table::Row,
 };
+use crate::msisdn::Likeness;
 
 /// How much of the text decides its layout.
 const SAMPLE_BYTES: u64 = 128 << 10;
 const SAMPLE_LINES: usize = 100;
 
-/// The sniffer would take these for separators or quotes, but in a list they belong to the values.
-const NEVER_SEPARATORS: [char; 8] = [' ', '/', '#', '&', '~', '^', '\'', '§'];
+const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
 pub(super) struct Text {
     lines: Lines,
@@ -82,10 +82,8 @@ struct Separated {
 
 impl Separated {
     fn sniff(sample: &[&str]) -> Self {
-        let sample = sample.join("\n").replace(|c: char| !c.is_ascii() || NEVER_SEPARATORS.contains(&c), "_");
-        let sniffed = csv_nose::Sniffer::new().sniff_bytes(sample.as_bytes());
-        let separator = sniffed.map(|found| found.dialect.delimiter).ok();
-        let separator = separator.filter(|found| b",;\t|".contains(found)).unwrap_or(b',');
+        let sniffed = csv_nose::Sniffer::new().sniff_bytes(outline(sample).as_bytes());
+        let separator = sniffed.map_or(b',', |found| found.dialect.delimiter);
         let parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
         Self { separator: separator.into(), parser, cells: Vec::new(), ends: Vec::new() }
     }
@@ -134,4 +132,20 @@ impl Separated {
         });
         (result == ReadRecordResult::Record).then(|| Row::new(line, cells))
     }
+}
+
+/// The lines as the sniffer should see them. It cannot know that a list's separator is one that stands
+/// beside a phone number, and would cut at the spaces inside one or the comma of `12,50`.
+fn outline(sample: &[&str]) -> String {
+    let is_number = |cell: &str| Likeness::of(cell, None) > Likeness::Unlike;
+    let lines_with_number = |separator| {
+        sample.iter().filter(|line| line.contains(separator) && line.split(separator).any(is_number)).count()
+    };
+    let counts = SEPARATORS.map(lines_with_number);
+    let most = counts.into_iter().max().unwrap_or(0);
+    let plausible: Vec<_> =
+        SEPARATORS.into_iter().zip(counts).filter(|(_, n)| *n == most).map(|(s, _)| s).collect();
+    let lines = sample.iter().filter(|line| line.contains(&plausible[..]));
+    let blank_out = |c: char| !plausible.contains(&c) && c != '"';
+    lines.map(|line| line.replace(blank_out, "x") + "\n").collect()
 }
