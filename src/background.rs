@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Fanfare, import,
     jobs::{Job, JobId, Jobs, Options, Progress, Queue, Record, Runner, Worker},
+    upload::{self, ImportDevices, ImportList},
 };
 
 impl Fanfare {
@@ -16,7 +17,10 @@ impl Fanfare {
 
     /// A runner for every kind of job that Fanfare enqueues.
     pub fn runner(&self, worker: std::sync::Arc<Worker>) -> Runner {
-        Runner::new(worker).register::<CleanUp>(self.clone())
+        Runner::new(worker)
+            .register::<CleanUp>(self.clone())
+            .register::<ImportList>(self.clone())
+            .register::<ImportDevices>(self.clone())
     }
 
     pub async fn cancel_job(&self, id: JobId, after: Duration) -> anyhow::Result<Record> {
@@ -47,9 +51,9 @@ pub struct CleanUp;
 impl CleanUp {
     /// Enqueues it if it has something to do, so that the history of jobs is not all clean-ups.
     pub async fn enqueue_if_needed(fanfare: &Fanfare) -> anyhow::Result<()> {
-        if import::needs_clean_up(fanfare).await?
-            && !fanfare.store.has_open_job(Self::QUEUE, Self::KIND).await?
-        {
+        let is_needed =
+            import::needs_clean_up(fanfare).await? || !upload::abandoned(fanfare).await?.is_empty();
+        if is_needed && !fanfare.store.has_open_job(Self::QUEUE, Self::KIND).await? {
             fanfare.jobs().enqueue(&Self, Options::default()).await?;
         }
         Ok(())
@@ -64,6 +68,9 @@ impl Job for CleanUp {
     type Output = ();
 
     async fn run(self, fanfare: Fanfare, progress: Progress) -> anyhow::Result<()> {
+        for upload in upload::abandoned(&fanfare).await? {
+            progress.until_cancelled(upload::abandon(&fanfare, upload)).await??;
+        }
         progress.until_cancelled(import::clean_up(&fanfare)).await?.map(drop)
     }
 }

@@ -12,14 +12,17 @@ pub mod daemon;
 pub mod device;
 pub mod dispatch;
 pub mod export;
+pub mod health;
 pub mod import;
 pub mod jobs;
 pub mod msisdn;
+pub mod number;
 mod one_off;
 pub mod population;
 mod refusal;
 pub mod store;
 mod time;
+pub mod upload;
 
 use std::sync::Arc;
 

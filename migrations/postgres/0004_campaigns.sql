@@ -6,6 +6,8 @@ CREATE TABLE campaigns (
     type TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     created_by TEXT NOT NULL,
+    idempotency_key TEXT,
+    request TEXT,
 
     state TEXT NOT NULL DEFAULT 'draft',
     reason TEXT,
@@ -20,6 +22,7 @@ CREATE TABLE campaigns (
     walked_to BIGINT DEFAULT 0,
     returns_to TEXT,
     active_at BIGINT NOT NULL DEFAULT 0,
+    sampled_at BIGINT NOT NULL DEFAULT 0,
     stalled_ms BIGINT NOT NULL DEFAULT 0,
     accepts_refusals BOOLEAN NOT NULL DEFAULT FALSE,
 
@@ -37,6 +40,7 @@ CREATE TABLE campaigns (
     provider_us BIGINT NOT NULL DEFAULT 0,
     record_us BIGINT NOT NULL DEFAULT 0,
 
+    UNIQUE (created_by, idempotency_key),
     CHECK (waiting + accepted + failed + unconfirmed + no_device + suppressed = total)
 );
 CREATE INDEX campaigns_by_state ON campaigns (state);
@@ -72,6 +76,13 @@ CREATE TABLE tallies (
     reason TEXT NOT NULL,
     deliveries BIGINT NOT NULL,
     PRIMARY KEY (campaign_id, provider, state, reason)
+);
+
+CREATE TABLE samples (
+    campaign_id BIGINT NOT NULL REFERENCES campaigns (id),
+    at BIGINT NOT NULL,
+    sent BIGINT NOT NULL,
+    PRIMARY KEY (campaign_id, at)
 );
 
 CREATE TABLE shares (

@@ -5,6 +5,9 @@ CREATE TABLE campaigns (
     type TEXT NOT NULL,
     created_at INTEGER NOT NULL,
     created_by TEXT NOT NULL,
+    idempotency_key TEXT,
+    -- What was asked for under that key, as JSON.
+    request TEXT,
 
     -- The fields of campaign::Status, which explains them.
     state TEXT NOT NULL DEFAULT 'draft',
@@ -20,6 +23,7 @@ CREATE TABLE campaigns (
     walked_to INTEGER DEFAULT 0,
     returns_to TEXT,
     active_at INTEGER NOT NULL DEFAULT 0,
+    sampled_at INTEGER NOT NULL DEFAULT 0,
     stalled_ms INTEGER NOT NULL DEFAULT 0,
     accepts_refusals BOOLEAN NOT NULL DEFAULT FALSE,
 
@@ -37,6 +41,7 @@ CREATE TABLE campaigns (
     provider_us INTEGER NOT NULL DEFAULT 0,
     record_us INTEGER NOT NULL DEFAULT 0,
 
+    UNIQUE (created_by, idempotency_key),
     CHECK (waiting + accepted + failed + unconfirmed + no_device + suppressed = total)
 );
 CREATE INDEX campaigns_by_state ON campaigns (state);
@@ -79,6 +84,14 @@ CREATE TABLE tallies (
     reason TEXT NOT NULL,
     deliveries INTEGER NOT NULL,
     PRIMARY KEY (campaign_id, provider, state, reason)
+) WITHOUT ROWID;
+
+-- How many recipients a campaign had sent to at some moments, for a chart.
+CREATE TABLE samples (
+    campaign_id INTEGER NOT NULL REFERENCES campaigns (id),
+    at INTEGER NOT NULL,
+    sent INTEGER NOT NULL,
+    PRIMARY KEY (campaign_id, at)
 ) WITHOUT ROWID;
 
 -- One provider's part of one chunk, leased through its job.

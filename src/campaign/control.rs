@@ -165,6 +165,17 @@ pub async fn set_rate(fanfare: &Fanfare, id: CampaignId, rate: Option<NonZeroU32
     change.commit("rate").await
 }
 
+/// Changes the type of a campaign that has not started.
+pub async fn set_type(fanfare: &Fanfare, id: CampaignId, name: &str) -> anyhow::Result<Report> {
+    let mut change = Change::begin(fanfare, id).await?;
+    change.status().expect(&[Draft, Scheduled], "given another type")?;
+    let Locked { tx, campaign, now, .. } = &mut change.locked;
+    campaign.content.check(fanfare.config.app(Some(&campaign.app))?.1, fanfare.config.kind(name)?, *now)?;
+    campaign.r#type = name.to_lowercase();
+    tx.set_type(id, &campaign.r#type).await?;
+    change.commit("edit").await
+}
+
 /// Changes what those who are still waiting will get. Each delivery keeps the version that it was sent.
 pub async fn edit(
     fanfare: &Fanfare,

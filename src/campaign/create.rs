@@ -1,13 +1,16 @@
-//! Creates a campaign in two steps, so that a mistake is refused before a long import and not after.
+//! Creates a campaign. Checking is a step of its own, so that a mistake can be refused before a long
+//! import and not after.
 
 use std::num::NonZeroU32;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{CampaignId, Content, Locked, Timing, when::Times};
+use super::{CampaignId, Content, Locked, Report, Timing, report::find, show, when::Times};
 use crate::{Fanfare, Refusal, config::DEFAULT_TYPE, import::ListId, store::Topic};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+const LONGEST_KEY: usize = 255;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NewCampaign {
     pub app: Option<String>,
     pub r#type: Option<String>,
@@ -23,6 +26,8 @@ pub struct Draft {
     pub app: String,
     pub r#type: String,
     pub content: Content,
+    /// The idempotency key, and the request that came with it.
+    pub(crate) key: Option<(String, String)>,
     times: Times,
     rate: Option<NonZeroU32>,
 }
@@ -34,13 +39,42 @@ impl NewCampaign {
         let r#type = self.r#type.map_or(DEFAULT_TYPE.into(), |name| name.to_lowercase());
         self.content.check(app, config.kind(&r#type)?, now)?;
         let times = self.timing.read(&config.time_zone, now)?;
-        Ok(Draft { app: name.into(), r#type, content: self.content, times, rate: self.rate })
+        Ok(Draft { app: name.into(), r#type, content: self.content, key: None, times, rate: self.rate })
+    }
+
+    /// Creates a campaign for a stored list. The same actor's same request under the same `key` returns
+    /// the first campaign, so a double click or a repeated call makes one.
+    pub async fn create(self, fanfare: &Fanfare, list: ListId, key: Option<&str>) -> anyhow::Result<Report> {
+        if key.is_some_and(|key| key.is_empty() || key.len() > LONGEST_KEY || key.contains(char::is_control))
+        {
+            return Err(Refusal::invalid(
+                "key",
+                format!("an idempotency key has 1 to {LONGEST_KEY} printable bytes"),
+            )
+            .into());
+        }
+        let key = key.map(String::from).zip(Some(serde_json::to_string(&(list, &self))?));
+        let created =
+            async { Draft { key: key.clone(), ..self.check(fanfare)? }.create(fanfare, list).await }.await;
+        // A repeat breaks the key's uniqueness, or has by now a time that is past.
+        if let (Err(_), Some((key, request))) = (&created, &key)
+            && let Some((id, first)) = fanfare.store.campaign_by_key(&fanfare.actor, key).await?
+        {
+            if first != *request {
+                return Err(Refusal::Conflict(format!(
+                    "that idempotency key made campaign {id}, from another request"
+                ))
+                .into());
+            }
+            return show(fanfare, id).await;
+        }
+        created
     }
 }
 
 impl Draft {
     /// A list can be found only once its import is complete, so no campaign can start on half of one.
-    pub async fn create(self, fanfare: &Fanfare, list: ListId) -> anyhow::Result<CampaignId> {
+    pub async fn create(self, fanfare: &Fanfare, list: ListId) -> anyhow::Result<Report> {
         let mut tx = fanfare.store.begin().await?;
         let list = tx.list(list).await?.ok_or(Refusal::NotFound(format!("list {list}")))?;
         let id = tx
@@ -54,6 +88,20 @@ impl Draft {
             .await?;
         locked.commit().await?;
         fanfare.store.wake(Topic::Campaigns).await;
-        Ok(id)
+        show(fanfare, id).await
     }
+}
+
+/// A draft with another campaign's text, type, rate and list.
+pub async fn copy(fanfare: &Fanfare, id: CampaignId, key: Option<&str>) -> anyhow::Result<Report> {
+    let old = find(fanfare, id).await?;
+    let rate = old.status.rate.and_then(|rate| NonZeroU32::new(rate as u32));
+    let new = NewCampaign {
+        app: Some(old.app),
+        r#type: Some(old.r#type),
+        content: old.content,
+        timing: Timing::default(),
+        rate,
+    };
+    new.create(fanfare, old.list_id, key).await
 }

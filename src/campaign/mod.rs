@@ -8,6 +8,7 @@ mod control;
 mod create;
 pub(crate) mod delivery;
 mod export;
+mod forecast;
 pub(crate) mod ledger;
 mod report;
 mod retry;
@@ -22,10 +23,11 @@ use serde::Serialize;
 pub(crate) use self::control::{Change, Locked};
 pub use self::{
     content::{Content, payloads},
-    control::{cancel, edit, pause, pause_all, resume, resume_all, schedule, set_rate, unschedule},
-    create::{Draft, NewCampaign},
+    control::{cancel, edit, pause, pause_all, resume, resume_all, schedule, set_rate, set_type, unschedule},
+    create::{Draft, NewCampaign, copy},
     delivery::{Counts, Fate},
     export::export,
+    forecast::{Forecast, Point, forecast, progress, rate_to_spread},
     report::{Report, Tally, list, show},
     retry::{Retried, Retry, retry},
     stages::{Stage, Stages},

@@ -61,6 +61,9 @@ pub struct Status {
     /// The time before that in which it should have been sending and could not.
     #[serde(skip)]
     pub stalled_ms: i64,
+    /// When its progress was last noted for the chart.
+    #[serde(skip)]
+    pub sampled_at: Time,
     /// An operator has vouched for the set-up, so doubtful refusals are final.
     #[serde(skip)]
     pub accepts_refusals: bool,

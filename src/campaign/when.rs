@@ -5,13 +5,13 @@ use jiff::{
     fmt::temporal::Pieces,
     tz::{AmbiguousOffset, TimeZone},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{State, Status};
 use crate::{Refusal, Time};
 
 /// When to send. With neither `now` nor `at`, a campaign stays a draft.
-#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
 pub struct Timing {
     /// Send as soon as a worker sees it

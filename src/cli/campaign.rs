@@ -84,6 +84,8 @@ pub enum Command {
         #[command(flatten)]
         whom: Retry,
     },
+    /// Make a draft with a campaign's text and list
+    Clone { id: CampaignId },
     /// Print every recipient's outcome as CSV
     Export {
         id: CampaignId,
@@ -171,6 +173,7 @@ impl Command {
             Self::Resume { .. } => {
                 return table(campaign::resume_all(fanfare).await?, "The pause is lifted.\n");
             }
+            Self::Clone { id } => campaign::copy(fanfare, id, None).await?,
             Self::Cancel { id } => campaign::cancel(fanfare, id).await?,
             Self::Retry { id, whom } => {
                 let retried = campaign::retry(fanfare, id, whom).await?;
@@ -214,7 +217,7 @@ impl Create {
         if list.sum.reach.reachable == 0 {
             eprintln!("warning: none of these numbers has a device; add them with `fanfare device import`");
         }
-        let report = campaign::show(fanfare, draft.create(fanfare, list.id).await?).await?;
+        let report = draft.create(fanfare, list.id).await?;
         global.print(&report, |report| summary::campaign(report, &fanfare.config.time_zone))
     }
 }

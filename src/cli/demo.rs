@@ -96,5 +96,5 @@ async fn prepare(fanfare: &Fanfare, folder: &Path, population: Population) -> an
     };
     let new =
         NewCampaign { content, timing: Timing { now: true, ..Timing::default() }, ..NewCampaign::default() };
-    new.check(fanfare)?.create(fanfare, list.id).await
+    Ok(new.create(fanfare, list.id, None).await?.campaign.id)
 }

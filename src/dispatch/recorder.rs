@@ -156,7 +156,7 @@ impl Batch {
         };
         let new: Vec<_> = self.notes.iter().filter_map(in_force).collect();
         if new.iter().any(|delivery| matches!(delivery.outcome.state, Fate::Accepted | Fate::Failed)) {
-            locked.campaign.status.note_activity(locked.now);
+            locked.note_sending().await?;
         }
         locked.record(&old, new).await?;
 

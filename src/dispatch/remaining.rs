@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{feed::Feed, run::Run};
-use crate::{Msisdn, Provider, Time, store::Backlog};
+use crate::{Msisdn, Provider, Time, health, store::Backlog};
 
 pub struct Remaining {
     pub walk_from: Option<Msisdn>,
@@ -60,14 +60,11 @@ impl Remaining {
     /// What keeps the campaign from sending, if anything does.
     pub fn reason(&self, feeds: &[Arc<Feed>]) -> Option<String> {
         let held = self.holds.iter().filter(|(provider, _)| self.has_work_for(**provider));
-        let mut reasons: Vec<_> =
-            held.map(|(provider, reason)| format!("{provider} is held: {reason}")).collect();
+        let mut reasons: Vec<_> = held.map(|(provider, reason)| health::held(*provider) + reason).collect();
 
         let lanes = feeds.iter().map(|feed| &feed.lane).filter(|lane| self.will_send(lane.provider));
         reasons.extend(
-            lanes.filter_map(|lane| {
-                Some(format!("waiting for {}: {}", lane.provider, lane.breaker.trouble()?))
-            }),
+            lanes.filter_map(|lane| Some(health::waiting_for(lane.provider) + &lane.breaker.trouble()?)),
         );
 
         let next_due = self.backlog.iter().filter_map(|backlog| backlog.due_at).min();

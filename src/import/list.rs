@@ -28,7 +28,7 @@ const ROWS_PER_PAGE: usize = 5000;
 
 pub type ListId = i64;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct List {
     pub id: ListId,
     /// The name of the file that it came from.

@@ -72,6 +72,11 @@ impl Source {
         Self { name: name.into(), input: Box::new(reader), size: None }
     }
 
+    /// The first `size` bytes of a reader.
+    pub fn sized(name: impl Into<String>, reader: impl Read + Send + 'static, size: u64) -> Self {
+        Self { size: Some(size), ..Self::reader(name, reader.take(size)) }
+    }
+
     pub fn bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
         Self::reader(name, Cursor::new(bytes.into()))
     }

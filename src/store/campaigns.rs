@@ -43,6 +43,13 @@ impl Store {
         .await
     }
 
+    /// The campaign that an actor made under an idempotency key, and the request that made it.
+    pub async fn campaign_by_key(&self, actor: &str, key: &str) -> Result<Option<(CampaignId, String)>> {
+        sql!("SELECT id, request FROM campaigns WHERE created_by = $1 AND idempotency_key = $2", actor, key)
+            .optional(self)
+            .await
+    }
+
     /// The campaigns that a scheduler has to start, run or expire.
     pub async fn due_campaigns(&self, now: Time) -> Result<Vec<Campaign>> {
         // Uses campaigns_by_state.
@@ -90,20 +97,28 @@ impl Tx {
         by: &str,
         now: Time,
     ) -> Result<CampaignId> {
+        let (key, request) = draft.key.clone().unzip();
         let id = sql!(
-            "INSERT INTO campaigns (app, type, list_id, total, waiting, created_by, created_at)
-             VALUES ($1, $2, $3, $4, $4, $5, $6) RETURNING id",
+            "INSERT INTO campaigns (app, type, list_id, total, waiting, created_by, created_at,
+                 idempotency_key, request)
+             VALUES ($1, $2, $3, $4, $4, $5, $6, $7, $8) RETURNING id",
             &draft.app,
             &draft.r#type,
             list,
             total,
             by,
-            now
+            now,
+            key,
+            request
         )
         .value(&mut *self)
         .await?;
         self.add_content(id, 1, &draft.content).await?;
         Ok(id)
+    }
+
+    pub async fn set_type(&mut self, id: CampaignId, name: &str) -> Result<()> {
+        sql!("UPDATE campaigns SET type = $2 WHERE id = $1", id, name).run(self).await
     }
 
     pub async fn add_content(&mut self, id: CampaignId, version: i64, content: &Content) -> Result<()> {
@@ -129,7 +144,8 @@ impl Tx {
         sql!(
             "UPDATE campaigns SET state = $2, reason = $3, version = $4, rate = $5, send_at = $6,
                  expires_at = $7, started_at = $8, ended_at = $9, revision = $10, device_clock = $11,
-                 walked_to = $12, returns_to = $13, active_at = $14, stalled_ms = $15, accepts_refusals = $16
+                 walked_to = $12, returns_to = $13, active_at = $14, stalled_ms = $15, accepts_refusals = $16,
+                 sampled_at = $17
              WHERE id = $1",
             id,
             status.state.to_string(),
@@ -146,7 +162,8 @@ impl Tx {
             status.returns_to.map(|state| state.to_string()),
             status.active_at,
             status.stalled_ms,
-            status.accepts_refusals
+            status.accepts_refusals,
+            status.sampled_at
         )
         .run(self)
         .await

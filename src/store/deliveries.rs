@@ -1,10 +1,14 @@
 //! Deliveries and their tallies. Every query finds deliveries by their primary key.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use sqlx::types::Text;
 
-use super::{Result, Store, Tx, query::json, sql};
+use super::{
+    Result, Store, Tx,
+    query::{Query, json},
+    sql,
+};
 use crate::{
     Msisdn, Provider, Time,
     campaign::{
@@ -17,8 +21,8 @@ use crate::{
 macro_rules! deliveries {
     ($rest:literal) => {
         concat!(
-            "SELECT msisdn, device_id, provider, state, siblings, attempts, failed_once, lease, version,
-                 reason, request_id, at
+            "SELECT campaign_id, msisdn, device_id, provider, state, siblings, attempts, failed_once, lease,
+                 version, reason, request_id, at
              FROM ",
             $rest,
             " ORDER BY msisdn, device_id"
@@ -28,6 +32,7 @@ macro_rules! deliveries {
 
 #[derive(sqlx::FromRow)]
 struct DeliveryRow {
+    campaign_id: CampaignId,
     msisdn: Msisdn,
     device_id: DeviceId,
     provider: Option<Text<Provider>>,
@@ -44,8 +49,8 @@ struct DeliveryRow {
     at: Time,
 }
 
-fn from_rows(rows: Vec<DeliveryRow>) -> Vec<Delivery> {
-    let delivery = |row: DeliveryRow| Delivery {
+fn delivery(row: DeliveryRow) -> Delivery {
+    Delivery {
         msisdn: row.msisdn,
         device: row.device_id,
         outcome: Outcome {
@@ -60,11 +65,38 @@ fn from_rows(rows: Vec<DeliveryRow>) -> Vec<Delivery> {
             reason: row.reason.map(Into::into),
             request_id: row.request_id.map(Into::into),
         },
-    };
+    }
+}
+
+fn from_rows(rows: Vec<DeliveryRow>) -> Vec<Delivery> {
     rows.into_iter().map(delivery).collect()
 }
 
+/// The deliveries of some numbers in some campaigns.
+fn by_keys(keys: impl Iterator<Item = (CampaignId, Msisdn)>) -> Query {
+    sql!(
+        deliveries!(
+            "jsonb_each($1) CROSS JOIN deliveries
+             WHERE campaign_id = CAST(value->>0 AS BIGINT) AND msisdn = CAST(value->>1 AS BIGINT)"
+        ),
+        json(&BTreeSet::from_iter(keys.map(|(id, msisdn)| (id, msisdn.0))))
+    )
+}
+
 impl Store {
+    /// One number's deliveries, by campaign.
+    pub async fn history(
+        &self,
+        campaigns: &[CampaignId],
+        msisdn: Msisdn,
+    ) -> Result<HashMap<CampaignId, Vec<Delivery>>> {
+        let mut history = HashMap::<_, Vec<_>>::new();
+        for row in by_keys(campaigns.iter().map(|&id| (id, msisdn))).all::<DeliveryRow>(self).await? {
+            history.entry(row.campaign_id).or_default().push(delivery(row));
+        }
+        Ok(history)
+    }
+
     pub async fn deliveries_between(
         &self,
         id: CampaignId,
@@ -127,17 +159,7 @@ impl Tx {
         if numbers.is_empty() {
             return Ok(Vec::new());
         }
-        let keys: BTreeSet<_> = numbers.iter().map(|number| (id, number.0)).collect();
-        sql!(
-            deliveries!(
-                "jsonb_each($1) CROSS JOIN deliveries
-                 WHERE campaign_id = CAST(value->>0 AS BIGINT) AND msisdn = CAST(value->>1 AS BIGINT)"
-            ),
-            json(&keys)
-        )
-        .all(self)
-        .await
-        .map(from_rows)
+        by_keys(numbers.iter().map(|&msisdn| (id, msisdn))).all(self).await.map(from_rows)
     }
 
     /// Writes deliveries whose outcomes are all equal.

@@ -8,12 +8,14 @@ mod audit;
 mod campaigns;
 mod deliveries;
 mod devices;
+mod history;
 mod jobs;
 mod lists;
 mod open;
 mod presence;
 mod query;
 mod shares;
+mod uploads;
 mod wakeups;
 
 use std::{

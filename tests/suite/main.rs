@@ -13,3 +13,4 @@ mod sending;
 mod setup_faults;
 mod stopping;
 mod store;
+mod uploads;

@@ -1,0 +1,100 @@
+//! How a campaign is likely to go, and how it has gone so far.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use serde::Serialize;
+
+use super::{CampaignId, Locked, Report};
+use crate::{Config, Fanfare, Time};
+
+/// A chart gets about this many points each time that its campaign's age doubles.
+const SAMPLES: u64 = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Forecast {
+    pub starts_at: Time,
+    /// If the providers keep up with the configured rates.
+    pub ends_at: Time,
+}
+
+/// The rate at which recipients were dealt with, up to a time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Point {
+    pub at: Time,
+    pub rate: f64,
+}
+
+/// When those who are still waiting would be sent to, from `start` on and at the campaign's own `rate`.
+pub fn forecast(config: &Config, report: &Report, start: Time, rate: Option<i64>) -> Forecast {
+    let Report { campaign, import, .. } = report;
+    let left = campaign.counts.waiting as f64 / campaign.total.max(1) as f64;
+    let lanes = config.apps.get(&campaign.app).into_iter().flat_map(|app| app.settings()).map(|settings| {
+        let devices =
+            import.sum.reach.by_provider.get(&settings.provider()).map_or(0.0, |&count| count as f64 * left);
+        let ramp_up = if campaign.status.started_at.is_some() { Duration::ZERO } else { settings.ramp_up() };
+        seconds_with_ramp(devices / f64::from(settings.rate().get()), ramp_up.as_secs_f64())
+    });
+    let own = rate.map(|rate| devices(report) as f64 * left / rate as f64);
+    Forecast {
+        starts_at: start,
+        ends_at: start + Duration::from_secs_f64(lanes.chain(own).fold(0.0, f64::max)),
+    }
+}
+
+/// The campaign's own rate that spreads it over `duration`.
+pub fn rate_to_spread(report: &Report, duration: Duration) -> NonZeroU32 {
+    NonZeroU32::new((devices(report) as f64 / duration.as_secs_f64()).ceil() as u32)
+        .unwrap_or(NonZeroU32::MIN)
+}
+
+fn devices(report: &Report) -> u64 {
+    report.import.sum.reach.by_provider.values().sum()
+}
+
+/// How long what takes `seconds` at the full rate takes when the rate rises from a tenth over `ramp_up`.
+fn seconds_with_ramp(seconds: f64, ramp_up: f64) -> f64 {
+    if seconds >= 0.55 * ramp_up {
+        return seconds + 0.45 * ramp_up;
+    }
+    ramp_up * ((0.01 + 1.8 * seconds / ramp_up).sqrt() - 0.1) / 0.9
+}
+
+/// The rate over time, for a chart.
+pub async fn progress(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Vec<Point>> {
+    let samples = fanfare.store.samples(id).await?;
+    let point = |[(before, had), (at, sent)]: &[(Time, i64); 2]| Point {
+        at: *at,
+        rate: (sent - had).max(0) as f64 / at.since(*before).as_secs_f64(),
+    };
+    Ok(samples.array_windows().map(point).collect())
+}
+
+impl Locked {
+    /// Notes that the campaign has just sent something, and now and then how much it has so far.
+    pub async fn note_sending(&mut self) -> anyhow::Result<()> {
+        let (status, counts) = (&mut self.campaign.status, self.campaign.counts);
+        let age = self.now.since(status.started_at.unwrap_or(self.now));
+        let interval = 1000 * (age.as_secs() / SAMPLES).next_power_of_two() as i64;
+        if self.now.0 / interval > status.sampled_at.0 / interval {
+            status.sampled_at = self.now;
+            self.tx
+                .add_sample(self.campaign.id, self.now, counts.accepted + counts.failed + counts.unconfirmed)
+                .await?;
+        }
+        status.note_activity(self.now);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ramp_costs_what_it_leaves_unsent() {
+        assert_eq!(seconds_with_ramp(100.0, 0.0), 100.0);
+        assert_eq!(seconds_with_ramp(100.0, 60.0), 127.0);
+        // In its first 30 s, the rate rises from 0.1 to 0.55 of the limit.
+        assert!((seconds_with_ramp(30.0 * 0.325, 60.0) - 30.0).abs() < 1e-9);
+    }
+}

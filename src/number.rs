@@ -1,0 +1,86 @@
+//! Everything that Fanfare knows of one number, for customer care.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::{
+    Fanfare, Msisdn, Provider, Time,
+    campaign::{
+        CampaignId, Content, Fate,
+        delivery::{Delivery, recipient_state},
+    },
+    device::{self, Device, DeviceId},
+};
+
+/// How far back a look-up goes.
+const MOST_CAMPAIGNS: usize = 200;
+
+#[derive(Serialize)]
+pub struct Number {
+    pub msisdn: Msisdn,
+    /// By app.
+    pub devices: BTreeMap<String, Vec<Device>>,
+    /// The campaigns that have started with it on their list, newest first.
+    pub campaigns: Vec<Involvement>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Involvement {
+    pub campaign: CampaignId,
+    pub app: String,
+    /// The campaign's title as it is now.
+    pub title: String,
+    pub state: Fate,
+    pub deliveries: Vec<Sent>,
+}
+
+/// What went to one device, when, and with what answer.
+#[derive(Debug, Serialize)]
+pub struct Sent {
+    pub device: Option<DeviceId>,
+    pub provider: Option<Provider>,
+    pub state: Fate,
+    pub attempts: u16,
+    pub reason: Option<String>,
+    pub request_id: Option<String>,
+    pub at: Time,
+    pub version: i64,
+    /// That version of the text, if a request was made.
+    pub content: Option<Content>,
+}
+
+pub async fn look_up(fanfare: &Fanfare, msisdn: Msisdn) -> anyhow::Result<Number> {
+    let mut devices = BTreeMap::new();
+    for app in fanfare.config.apps.keys() {
+        devices.insert(app.clone(), device::show(fanfare, app, msisdn).await?);
+    }
+    let listed = fanfare.store.campaigns_listing(msisdn, MOST_CAMPAIGNS).await?;
+    let ids: Vec<_> = listed.iter().map(|listing| listing.campaign).collect();
+    let (deliveries, contents) =
+        (fanfare.store.history(&ids, msisdn).await?, fanfare.store.contents(&ids).await?);
+
+    let campaigns = listed.into_iter().map(|listing| {
+        let content = |version| contents.get(&(listing.campaign, version));
+        let deliveries = deliveries.get(&listing.campaign).map_or(&[][..], Vec::as_slice);
+        let sent = |Delivery { device, outcome, .. }: &Delivery| Sent {
+            device: Some(*device).filter(|&device| device != 0),
+            provider: outcome.provider,
+            state: outcome.state,
+            attempts: outcome.attempts,
+            reason: outcome.reason.as_deref().map(Into::into),
+            request_id: outcome.request_id.as_deref().map(Into::into),
+            at: outcome.at,
+            version: outcome.version,
+            content: content(outcome.version).filter(|_| outcome.attempts > 0).cloned(),
+        };
+        Involvement {
+            campaign: listing.campaign,
+            app: listing.app.clone(),
+            title: content(listing.version).map(|content| content.title.clone()).unwrap_or_default(),
+            state: recipient_state(deliveries),
+            deliveries: deliveries.iter().map(sent).collect(),
+        }
+    });
+    Ok(Number { msisdn, devices, campaigns: campaigns.collect() })
+}

@@ -1,0 +1,113 @@
+//! Files that arrive over HTTP. One is kept in the database until its import has ended, so that any
+//! worker can read it, and a doubt about how to read it needs no second upload.
+
+mod jobs;
+mod reader;
+
+use std::{
+    pin::pin,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use futures::{Stream, TryStreamExt};
+use serde::Serialize;
+
+pub use self::jobs::{ImportDevices, ImportList, import_devices, import_list};
+use crate::{
+    Fanfare, Refusal, Time,
+    import::{self, Options, Preview},
+};
+
+/// Small enough to hold SQLite's lock for a few milliseconds.
+const PART: usize = 512 * 1024;
+pub const LARGEST: i64 = 4 << 30;
+const LONGEST_NAME: usize = 200;
+/// An upload that nobody has imported by then counts as abandoned.
+const KEPT: Duration = Duration::from_hours(24);
+
+pub type UploadId = i64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, sqlx::FromRow)]
+pub struct Upload {
+    pub id: UploadId,
+    /// What the sender called it. It is only ever shown.
+    pub name: String,
+    pub size: i64,
+    pub created_at: Time,
+}
+
+/// Stores a file as it arrives. One that breaks off can never be imported.
+pub async fn store(
+    fanfare: &Fanfare,
+    name: &str,
+    body: impl Stream<Item = anyhow::Result<Bytes>>,
+) -> anyhow::Result<Upload> {
+    let name: String = name.chars().filter(|c| !c.is_control()).take(LONGEST_NAME).collect();
+    let mut tx = fanfare.store.begin().await?;
+    let id = tx.add_upload(&name, fanfare.store.now()).await?;
+    tx.commit().await?;
+    if let Err(error) = receive(fanfare, id, body).await {
+        abandon(fanfare, id).await?;
+        return Err(error);
+    }
+    find(fanfare, id).await
+}
+
+async fn receive(
+    fanfare: &Fanfare,
+    id: UploadId,
+    body: impl Stream<Item = anyhow::Result<Bytes>>,
+) -> anyhow::Result<()> {
+    let (mut body, mut size, mut has_ended) = (pin!(body), 0, false);
+    while !has_ended {
+        let mut part = Vec::with_capacity(PART);
+        while part.len() < PART && !has_ended {
+            let bytes = body.try_next().await?;
+            has_ended = bytes.is_none();
+            part.extend_from_slice(&bytes.unwrap_or_default());
+        }
+        let start = size;
+        size += part.len() as i64;
+        if size > LARGEST {
+            return Err(
+                Refusal::invalid("file", format!("the file is over {} GiB; gzip it", LARGEST >> 30)).into()
+            );
+        }
+        let (mut tx, began) = (fanfare.store.begin().await?, Instant::now());
+        tx.add_upload_part(id, start, part).await?;
+        if has_ended {
+            tx.complete_upload(id, size).await?;
+        }
+        tx.commit().await?;
+        fanfare.store.bulk_pause(began.elapsed()).await?;
+    }
+    Ok(())
+}
+
+pub async fn find(fanfare: &Fanfare, id: UploadId) -> anyhow::Result<Upload> {
+    Ok(fanfare.store.upload(id).await?.ok_or(Refusal::NotFound(format!("upload {id}")))?)
+}
+
+/// The first rows, as an import with these options would read them.
+pub async fn preview(fanfare: &Fanfare, id: UploadId, options: &Options) -> anyhow::Result<Preview> {
+    let (source, options) = (reader::source(fanfare, id).await?, options.or_configured(&fanfare.config));
+    tokio::task::spawn_blocking(move || import::preview(source, &options)).await?
+}
+
+/// Deletes an upload, if it is there.
+pub async fn abandon(fanfare: &Fanfare, id: UploadId) -> anyhow::Result<()> {
+    loop {
+        let (mut tx, began) = (fanfare.store.begin().await?, Instant::now());
+        let remains = tx.shrink_upload(id).await?;
+        tx.commit().await?;
+        if !remains {
+            return Ok(());
+        }
+        fanfare.store.bulk_pause(began.elapsed()).await?;
+    }
+}
+
+pub(crate) async fn abandoned(fanfare: &Fanfare) -> anyhow::Result<Vec<UploadId>> {
+    Ok(fanfare.store.uploads_before(fanfare.store.now() - KEPT).await?)
+}

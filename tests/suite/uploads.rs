@@ -1,0 +1,70 @@
+//! The operations behind the pages and the API: uploads, repeated creation, copies and the look-up.
+
+use bytes::Bytes;
+use fanfare::{
+    campaign::{self, Content, Fate, NewCampaign},
+    import::Options,
+    number,
+    population::Population,
+    upload::{self, ImportList},
+};
+use futures::stream;
+
+use crate::harness::{
+    Db, in_time, on_both,
+    rig::{Rig, all_accepted},
+};
+
+on_both!(an_ambiguous_upload_is_settled_without_uploading_again, an_upload_that_breaks_off_leaves_nothing);
+
+async fn an_ambiguous_upload_is_settled_without_uploading_again(db: Db) {
+    let rig = Rig::new(db, 3, &[(1, "fcm")]).await;
+    let (fanfare, _daemon) = (&rig.fanfare, rig.start());
+    let rows =
+        (0..30_000).map(|row| format!("{},{}\n", Population::number(row + 9), Population::number(row % 3)));
+    let body = stream::iter(
+        ["sender,receiver\n".into()].into_iter().chain(rows).map(|row: String| Ok(Bytes::from(row))),
+    );
+    let id = upload::store(fanfare, "calls.csv", body).await.unwrap().id;
+    assert!(upload::preview(fanfare, id, &Options::default()).await.unwrap().unreadable.is_some());
+
+    let import = async |column: Option<&str>| {
+        let options = Options { column: column.map(Into::into), ..Options::default() };
+        let job = upload::import_list(fanfare, id, None, options).await.unwrap();
+        in_time("the import", fanfare.jobs().handle::<ImportList>(job.id).result()).await
+    };
+    assert!(import(None).await.unwrap_err().to_string().contains("--column"));
+    let list = import(Some("receiver")).await.unwrap();
+    assert_eq!((list.sum.rows, list.sum.total), (30_000, 3));
+    assert_eq!(rig.raw().await.number("SELECT COUNT(*) FROM upload_parts").await, 0);
+
+    let mut new = NewCampaign {
+        content: Content { title: "Hello".into(), body: "World".into(), ..Content::default() },
+        ..NewCampaign::default()
+    };
+    new.timing.now = true;
+    let click = || new.clone().create(fanfare, list.id, Some("form-1"));
+    let (first, second) = tokio::try_join!(click(), click()).unwrap();
+    assert_eq!(first.campaign.id, second.campaign.id);
+    assert!(
+        NewCampaign { r#type: Some("urgent".into()), ..new }
+            .create(fanfare, list.id, Some("form-1"))
+            .await
+            .is_err()
+    );
+    assert_eq!(rig.finished(first.campaign.id).await, all_accepted(3));
+
+    let copy = campaign::copy(fanfare, first.campaign.id, None).await.unwrap().campaign;
+    assert_eq!((copy.list_id, copy.counts.waiting), (list.id, 3));
+    let number = number::look_up(fanfare, Population::number(1)).await.unwrap();
+    let [sent] = &number.campaigns[..] else { panic!("{:?}", number.campaigns) };
+    assert_eq!((sent.state, &sent.deliveries[0].content), (Fate::Accepted, &Some(copy.content)));
+    assert!(fanfare::health::providers(fanfare).await.unwrap()[0].last_worked_at.is_some());
+}
+
+async fn an_upload_that_breaks_off_leaves_nothing(db: Db) {
+    let site = crate::harness::Site::new(db);
+    let body = stream::iter([Ok(Bytes::from(vec![b'1'; 600_000])), Err(anyhow::anyhow!("cut"))]);
+    assert!(upload::store(&site.open().await, "half.csv", body).await.is_err());
+    assert_eq!(site.raw().await.number("SELECT COUNT(*) FROM uploads").await, 0);
+}
