@@ -16,6 +16,7 @@ mod reply;
 pub mod sandbox;
 mod settings;
 mod setup;
+mod stencil;
 mod style;
 #[cfg(test)]
 mod tests;
@@ -30,6 +31,7 @@ pub use network::Network;
 pub use payload::Payload;
 pub use settings::Settings;
 pub use setup::{Endpoint, SetupError};
+pub use stencil::Stencil;
 pub use style::{DataKeys, Extra, Mode};
 
 /// Who carries a message to a device.

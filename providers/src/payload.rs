@@ -10,14 +10,17 @@ use crate::{PayloadError, Provider};
 /// Both providers take this many bytes besides the tokens. Neither says exactly what it counts, so
 /// the whole request counts here, which leaves a margin.
 const LIMIT: usize = 4096;
+const VALIDATE_ONLY: &str = r#""validate_only":true,"#;
 
 /// A request body that lacks only its tokens, so that a campaign's JSON is built once.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Payload(Arc<Halves>);
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Halves {
-    before: String,
+    provider: Provider,
+    before: Arc<str>,
+    /// Every field of the message but its tokens.
     after: String,
 }
 
@@ -30,23 +33,35 @@ impl Payload {
         validate_only: bool,
     ) -> Result<Self, PayloadError> {
         let (open, close) = if provider.tokens_per_request() > 1 { ("[", "]") } else { ("", "") };
-        let flag = if validate_only { r#""validate_only":true,"# } else { "" };
+        let flag = if validate_only { VALIDATE_ONLY } else { "" };
         let fields: String =
             message.into_iter().map(|(name, value)| format!(",{}:{value}", Value::from(name))).collect();
         let before = format!(r#"{{{flag}"message":{{"{target}":{open}"#);
         let after = format!("{close}{fields}}}}}");
+        Self::checked(Halves { provider, before: before.into(), after })
+    }
 
+    /// The part that holds the message's texts.
+    pub(crate) fn fields(&self) -> &str {
+        &self.0.after
+    }
+
+    pub(crate) fn with_fields(&self, after: String) -> Result<Self, PayloadError> {
+        Self::checked(Halves { provider: self.0.provider, before: self.0.before.clone(), after })
+    }
+
+    fn checked(halves: Halves) -> Result<Self, PayloadError> {
         // The flag is left out, so that a message that fits can always be probed with.
-        let size = before.len() + after.len() - flag.len();
+        let size = halves.before[1..].trim_start_matches(VALIDATE_ONLY).len() + 1 + halves.after.len();
         if size > LIMIT {
-            return Err(PayloadError::TooBig { provider, size, limit: LIMIT });
+            return Err(PayloadError::TooBig { provider: halves.provider, size, limit: LIMIT });
         }
-        Ok(Self(Arc::new(Halves { before, after })))
+        Ok(Self(Arc::new(halves)))
     }
 
     /// The exact request for `tokens`: at least one, and at most [`Provider::tokens_per_request`].
     pub fn body(&self, tokens: &[Bytes]) -> Bytes {
-        let Halves { before, after } = &*self.0;
+        let Halves { before, after, .. } = &*self.0;
         let quoted: usize = tokens.iter().map(|token| token.len() + r#""","#.len()).sum();
         let mut body = Vec::with_capacity(before.len() + quoted.saturating_sub(1) + after.len());
         body.extend_from_slice(before.as_bytes());

@@ -1,6 +1,6 @@
 //! One app's settings for one provider, for callers that do not care which.
 
-use std::{num::NonZeroU32, path::Path, sync::Arc, time::Duration};
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use crate::{Client, Message, Network, Payload, PayloadError, Provider, SetupError, fcm, huawei};
 
@@ -31,15 +31,6 @@ impl Settings {
             Self::Fcm(fcm) => fcm.ramp_up,
             Self::Huawei(huawei) => huawei.ramp_up,
         }
-    }
-
-    /// Takes a relative key file to be under `base`.
-    pub fn resolve_paths(&mut self, base: &Path) {
-        let key_file = match self {
-            Self::Fcm(fcm) => &mut fcm.service_account,
-            Self::Huawei(huawei) => &mut huawei.client_secret_file,
-        };
-        *key_file = base.join(&key_file);
     }
 
     /// Checks `message` and puts it in the provider's terms. Reads no key file.

@@ -143,12 +143,14 @@ pub(crate) fn is_https(url: &str) -> bool {
 }
 
 pub(crate) fn check_urls(message: &Message) -> Result<(), PayloadError> {
-    let fault = match (&message.image, &message.link) {
-        (Some(image), _) if !is_https(image) => format!("the image {image:?} must be an https:// URL"),
-        (_, Some(link)) if Url::parse(link).is_err() => {
-            format!("the link {link:?} is not a URL; begin it with https:// or the app's own scheme")
-        }
-        _ => return Ok(()),
-    };
-    Err(PayloadError::Invalid(fault))
+    if let Some(image) = message.image.as_ref().filter(|image| !is_https(image)) {
+        return Err(PayloadError::Invalid(format!("the image {image:?} must be an https:// URL")));
+    }
+    message.link.as_deref().map(parse_link).transpose().map(drop)
+}
+
+/// The refusal does not quote the link, which may be made of a customer's data.
+pub(crate) fn parse_link(link: &str) -> Result<Url, PayloadError> {
+    let fault = "the link is not a URL; begin it with https:// or the app's own scheme";
+    Url::parse(link).map_err(|_| PayloadError::Invalid(fault.into()))
 }

@@ -51,8 +51,8 @@ fn faulty_key_file_is_named_and_not_quoted() {
             Fcm => "service_account = 'key'",
             Huawei => "client_id = 1\nclient_secret_file = 'key'\ntoken_endpoint = 'https://localhost'",
         };
-        let mut settings = settings(provider, &format!("{toml}\nendpoint = 'https://localhost'")).unwrap();
-        settings.resolve_paths(dir.path());
+        let toml = toml.replace("'key'", &format!("{:?}", dir.path().join("key")));
+        let settings = settings(provider, &format!("{toml}\nendpoint = 'https://localhost'")).unwrap();
         let error = settings.connect(&network).err().unwrap().to_string();
         assert!(error.starts_with(dir.path().join("key").to_str().unwrap()), "{error}");
         assert!(error.contains(fault) && !error.contains("HUSH"), "{error}");
