@@ -1,8 +1,9 @@
 //! Fanfare sends push campaigns to lists of phone numbers.
 //!
-//! Imports point one way: [`cli`] calls the operations, which call the [`store`] and the providers.
+//! Imports point one way: [`cli`] and [`web`] call the operations, which call the [`store`] and the providers.
 //! Every operation takes a [`Fanfare`].
 
+pub mod access;
 pub mod audit;
 mod background;
 pub mod campaign;
@@ -23,6 +24,7 @@ mod refusal;
 pub mod store;
 mod time;
 pub mod upload;
+pub mod web;
 
 use std::sync::Arc;
 

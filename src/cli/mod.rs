@@ -1,14 +1,17 @@
 //! The command line. Results go to standard output; progress and errors go to standard error.
 
+mod audit;
 mod campaign;
 mod demo;
 mod device;
 mod job;
+mod key;
 mod list;
 mod sandbox;
 mod service;
 mod summary;
 mod terminal;
+mod user;
 
 use std::{io, path::PathBuf, process::ExitCode};
 
@@ -69,6 +72,15 @@ enum Command {
     /// Follow and control background work
     #[command(subcommand)]
     Job(job::Command),
+    /// Manage the people who sign in to the back office
+    #[command(subcommand)]
+    User(user::Command),
+    /// Manage the keys that other programs use the API with
+    #[command(subcommand)]
+    Key(key::Command),
+    /// Read who changed what, and when
+    #[command(subcommand)]
+    Audit(audit::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -94,12 +106,15 @@ impl Command {
             Self::Demo(demo) => demo.run(global).await,
             Self::Sandbox(sandbox) => sandbox.run(global).await,
             Self::Init => service::init(global),
-            Self::Serve => service::work(&global.open().await?, &[], Until::Stopped).await,
+            Self::Serve => service::serve(&global.open().await?).await,
             Self::Worker { once, queue } => {
                 let until = if once { Until::NothingIsDue } else { Until::Stopped };
                 service::work(&global.open().await?, &queue, until).await
             }
             Self::Job(command) => command.run(global, &global.open().await?).await,
+            Self::User(command) => command.run(global, &global.open().await?).await,
+            Self::Key(command) => command.run(global, &global.open().await?).await,
+            Self::Audit(command) => command.run(global, &global.open().await?).await,
             Self::Campaign(command) => command.run(global, &global.open().await?).await,
             Self::Device(command) => command.run(global).await,
         }

@@ -9,10 +9,11 @@ use std::{
 
 use anyhow::Context;
 use serde_json::json;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Global, terminal::stop_signal};
-use crate::{Fanfare, config, daemon, jobs::Until};
+use crate::{Fanfare, config, daemon, jobs::Until, web};
 
 pub fn init(global: &Global) -> anyhow::Result<()> {
     let file = global.config.clone().unwrap_or(PathBuf::from("fanfare.toml"));
@@ -30,8 +31,25 @@ pub fn write_new(file: &Path, content: &str) -> anyhow::Result<()> {
         .with_context(|| format!("cannot write {}", file.display()))
 }
 
-/// Works until Ctrl-C or SIGTERM, and then drains.
+/// Runs the daemon beside its web side.
+pub async fn serve(fanfare: &Fanfare) -> anyhow::Result<()> {
+    let listener = web::listen(fanfare.config.listen).await?;
+    let (_, config) = watch::channel(fanfare.config.clone());
+    until_signal(async |stop| {
+        let work = daemon::work(fanfare, &[], Until::Stopped, stop);
+        tokio::try_join!(work, web::serve(listener, fanfare, config, stop)).map(drop)
+    })
+    .await
+}
+
 pub async fn work(fanfare: &Fanfare, queues: &[String], until: Until) -> anyhow::Result<()> {
+    until_signal(async |stop| daemon::work(fanfare, queues, until, stop).await).await
+}
+
+/// Works until Ctrl-C or SIGTERM, and then drains.
+async fn until_signal(
+    work: impl AsyncFnOnce(&CancellationToken) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     let stop = CancellationToken::new();
     let stop_on_signal = async {
         stop_signal().await?;
@@ -42,6 +60,6 @@ pub async fn work(fanfare: &Fanfare, queues: &[String], until: Until) -> anyhow:
     tokio::select! {
         biased;
         failed = stop_on_signal => failed,
-        result = daemon::work(fanfare, queues, until, &stop) => result,
+        result = work(&stop) => result,
     }
 }

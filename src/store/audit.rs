@@ -1,7 +1,37 @@
 //! The audit log's rows.
 
-use super::{Result, Tx, sql};
-use crate::Time;
+use super::{Result, Store, Tx, sql};
+use crate::{
+    Time,
+    audit::{Entry, Filter},
+};
+
+impl Store {
+    /// Walks the primary key backwards from `before`.
+    pub async fn audit_entries(
+        &self,
+        filter: &Filter,
+        before: Option<i64>,
+        limit: usize,
+    ) -> Result<Vec<Entry>> {
+        sql!(
+            "SELECT * FROM audit
+             WHERE id < $1 AND ($2 IS NULL OR actor = $2) AND ($3 IS NULL OR subject = $3)
+               AND ($4 IS NULL OR action = $4 OR substr(action, 1, length($4) + 1) = $4 || '.')
+               AND at >= $5 AND at < $6
+             ORDER BY id DESC LIMIT $7",
+            before.unwrap_or(i64::MAX),
+            filter.actor.clone(),
+            filter.subject.clone(),
+            filter.action.clone(),
+            filter.since.unwrap_or(Time(i64::MIN)),
+            filter.until.unwrap_or(Time(i64::MAX)),
+            limit
+        )
+        .all(self)
+        .await
+    }
+}
 
 impl Tx {
     pub async fn add_audit_entry(

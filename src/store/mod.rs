@@ -3,6 +3,7 @@
 //! All SQL lives here, and each query is written once for both databases (see [`query`]). Reads are
 //! methods of [`Store`], and writes are methods of [`Tx`]. A commit is on disk when it returns.
 
+mod access;
 mod audience;
 mod audit;
 mod campaigns;

@@ -1,0 +1,58 @@
+//! API keys, for other programs. A key's secret is shown once, when it is made.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Scope, checked_name, secret};
+use crate::{Fanfare, Refusal, Time};
+
+/// Lets a secret scanner recognise a key that has leaked.
+const PREFIX: &str = "fanfare_";
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema, sqlx::FromRow)]
+pub struct Key {
+    pub id: i64,
+    pub name: String,
+    pub scope: Scope,
+    pub created_at: Time,
+    pub created_by: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct NewKey {
+    #[serde(flatten)]
+    pub key: Key,
+    /// Send it as `Authorization: Bearer …`. It cannot be shown again.
+    pub secret: String,
+}
+
+/// Every key, by name.
+pub async fn keys(fanfare: &Fanfare) -> anyhow::Result<Vec<Key>> {
+    Ok(fanfare.store.keys().await?)
+}
+
+/// The key that has this secret, unless it was revoked.
+pub async fn key_of(fanfare: &Fanfare, secret: &str) -> anyhow::Result<Option<Key>> {
+    Ok(fanfare.store.key(&secret::digest(secret)).await?)
+}
+
+pub async fn add_key(fanfare: &Fanfare, name: &str, scope: Scope) -> anyhow::Result<NewKey> {
+    let (name, secret) = (checked_name(name)?, format!("{PREFIX}{}", secret::generate()));
+    let mut tx = fanfare.store.begin().await?;
+    let added =
+        tx.add_key(&name, scope, &secret::digest(&secret), &fanfare.actor, fanfare.store.now()).await?;
+    let key = added.ok_or(Refusal::Conflict(format!("there is a key {name} already")))?;
+    fanfare.audit(&mut tx, "key.add", &format!("key {name}"), (), scope).await?;
+    tx.commit().await?;
+    Ok(NewKey { key, secret })
+}
+
+pub async fn revoke_key(fanfare: &Fanfare, name: &str) -> anyhow::Result<Key> {
+    let name = checked_name(name)?;
+    let subject = format!("key {name}");
+    let mut tx = fanfare.store.begin().await?;
+    let key = tx.remove_key(&name).await?.ok_or(Refusal::NotFound(subject.clone()))?;
+    fanfare.audit(&mut tx, "key.revoke", &subject, key.scope, ()).await?;
+    tx.commit().await?;
+    Ok(key)
+}

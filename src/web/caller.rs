@@ -1,0 +1,60 @@
+//! Who is asking, on a route that is not public.
+
+use anyhow::Context;
+use axum::{
+    extract::FromRequestParts,
+    http::{HeaderMap, header::AUTHORIZATION, request::Parts},
+};
+
+use super::{Problem, Result, Web, visitor};
+use crate::{
+    Fanfare,
+    access::{self, Permission, Scope, User},
+};
+
+#[derive(Clone)]
+pub struct Caller {
+    /// Its actor is the user or the key.
+    pub fanfare: Fanfare,
+    /// `None` for a key.
+    pub user: Option<User>,
+    scope: Option<Scope>,
+}
+
+impl Caller {
+    pub fn may(&self, permission: Permission) -> bool {
+        self.user.as_ref().is_some_and(|user| user.role.may(permission))
+            || self.scope.is_some_and(|scope| scope.may(permission))
+    }
+
+    /// Goes by the key where there is one and it `takes_keys`, and otherwise by the cookie.
+    pub(super) async fn identify(
+        fanfare: &Fanfare,
+        headers: &HeaderMap,
+        takes_keys: bool,
+    ) -> anyhow::Result<Option<Self>> {
+        if let Some(secret) = bearer(headers).filter(|_| takes_keys) {
+            return Ok(access::key_of(fanfare, secret).await?.map(|key| Self {
+                fanfare: fanfare.acting_as(&format!("key:{}", key.name)),
+                user: None,
+                scope: Some(key.scope),
+            }));
+        }
+        let Some(secret) = visitor::cookie(headers) else { return Ok(None) };
+        let user = access::signed_in(fanfare, &secret).await?;
+        Ok(user.map(|user| Self { fanfare: fanfare.acting_as(&user.name), user: Some(user), scope: None }))
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, secret) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
+}
+
+impl FromRequestParts<Web> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Web) -> Result<Self> {
+        Ok(parts.extensions.get().cloned().context("a public route has no caller")?)
+    }
+}

@@ -1,0 +1,105 @@
+//! The table of routes. It is the only way to serve anything, and takes no route without its rule.
+
+use std::time::Duration;
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    handler::Handler,
+    http::{Method, StatusCode},
+    middleware::{Next, from_fn_with_state},
+    response::{IntoResponse, Redirect, Response},
+    routing::{self, MethodRouter},
+};
+use tower_http::timeout::RequestBodyDeadlineLayer;
+
+use super::{Caller, Problem, Result, Web, api};
+use crate::access::Permission;
+
+/// A stranger cannot hold a connection by sending a body a byte at a time.
+const PUBLIC_BODY_TIME: Duration = Duration::from_secs(30);
+
+/// Who may call a route.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rule {
+    Public,
+    /// Any user, and no key.
+    SignedIn,
+    Needs(Permission),
+}
+
+pub struct Route {
+    pub method: Method,
+    pub path: String,
+    pub rule: Rule,
+    handler: MethodRouter<Web>,
+}
+
+#[derive(Default)]
+pub struct Routes(Vec<Route>);
+
+impl Routes {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn get<T: 'static>(self, path: &str, rule: Rule, handler: impl Handler<T, Web>) -> Self {
+        self.add(Method::GET, path, rule, routing::get(handler))
+    }
+
+    pub fn post<T: 'static>(self, path: &str, rule: Rule, handler: impl Handler<T, Web>) -> Self {
+        self.add(Method::POST, path, rule, routing::post(handler))
+    }
+
+    pub(super) fn add(mut self, method: Method, path: &str, rule: Rule, handler: MethodRouter<Web>) -> Self {
+        self.0.push(Route { method, path: path.into(), rule, handler });
+        self
+    }
+
+    pub fn merge(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
+    pub fn table(&self) -> &[Route] {
+        &self.0
+    }
+
+    pub(super) fn into_router(self, web: Web) -> Router {
+        let router = self.0.into_iter().fold(Router::new(), |router, Route { path, rule, handler, .. }| {
+            let guarded = match rule {
+                Rule::Public => handler.route_layer(RequestBodyDeadlineLayer::new(PUBLIC_BODY_TIME)),
+                _ => handler.route_layer(from_fn_with_state((web.clone(), rule), admit)),
+            };
+            router.route(&path, guarded)
+        });
+        router.with_state(web)
+    }
+}
+
+impl Rule {
+    fn check(self, caller: &Caller) -> Result<()> {
+        let lack = match self {
+            Self::SignedIn if caller.user.is_none() => "a signed-in user, not a key".into(),
+            Self::Needs(permission) if !caller.may(permission) => format!("the permission `{permission}`"),
+            _ => return Ok(()),
+        };
+        Err(Problem::new(StatusCode::FORBIDDEN, format!("this needs {lack}")))
+    }
+}
+
+/// Runs before the handler's extractors, so no body is read for a caller who is turned away.
+async fn admit(State((web, rule)): State<(Web, Rule)>, mut request: Request, next: Next) -> Result<Response> {
+    let is_api = api::owns(request.uri());
+    match Caller::identify(&web.fanfare(), request.headers(), is_api).await? {
+        Some(caller) => {
+            rule.check(&caller)?;
+            request.extensions_mut().insert(caller);
+            Ok(next.run(request).await)
+        }
+        None if is_api => {
+            Err(Problem::new(StatusCode::UNAUTHORIZED, "send a valid key as `Authorization: Bearer KEY`"))
+        }
+        None => Ok(Redirect::to("/sign-in").into_response()),
+    }
+}
