@@ -6,6 +6,7 @@
 mod harness;
 
 mod faults;
+mod import;
 mod jobs;
 mod measure;
 mod sending;
@@ -22,6 +23,9 @@ async fn main() {
         ("defaults", sending::at_the_defaults().boxed_local()),
         ("flat-out", sending::flat_out().boxed_local()),
         ("large", sending::large().boxed_local()),
+        ("import", import::usual().boxed_local()),
+        ("import-large", import::large().boxed_local()),
+        ("import-while-sending", import::while_sending().boxed_local()),
         ("jobs", jobs::run().boxed_local()),
         ("faults", faults::run().boxed_local()),
     ];

@@ -77,14 +77,18 @@ pub struct Usage {
 
 impl Usage {
     pub fn of(pid: u32) -> Self {
-        let read = |file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+        Self::if_running(pid).unwrap()
+    }
+
+    pub fn if_running(pid: u32) -> Option<Self> {
+        let read = |file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
         // User and system time, in hundredths of a second.
         let ticks: u64 =
-            read("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum();
-        let status = read("status");
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+            read("stat")?.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum();
+        let status = read("status")?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
         let peak_kb: f64 = peak.trim_end_matches("kB").trim().parse().unwrap();
-        Self { cpu: Duration::from_millis(ticks * 10), peak_mb: peak_kb / 1024.0 }
+        Some(Self { cpu: Duration::from_millis(ticks * 10), peak_mb: peak_kb / 1024.0 })
     }
 }
 

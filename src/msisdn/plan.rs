@@ -64,6 +64,9 @@ impl Reading {
     /// Digits that do not say whether they begin with a country code.
     fn bare(digits: &str, region: &Region) -> Result<Self, Fault> {
         let code = &region.calling_code;
+        if let Some(mobile) = Self::home_mobile(digits.strip_prefix(code).unwrap_or(digits), code) {
+            return Ok(mobile);
+        }
         if digits.starts_with(code) {
             return better(Self::international(digits), || Self::international(&[code, digits].concat()));
         }
@@ -71,6 +74,15 @@ impl Reading {
             Ok(national) if digits.starts_with('0') || national.fit() >= Fit::Valid => Ok(national),
             doubtful => Self::foreign_mobile(digits).map_or(doubtful, Ok),
         }
+    }
+
+    /// Most of a list are its own region's mobiles with no prefix to strip. They would win under either
+    /// rule above, and knowing them without the parser halves their cost.
+    fn home_mobile(national: &str, calling_code: &str) -> Option<Self> {
+        let national_number = national.parse().ok().filter(|_| !national.starts_with('0'))?;
+        let number =
+            PhoneNumber { country_code: calling_code.parse().ok()?, national_number, ..Default::default() };
+        Some(Self(number)).filter(|reading| reading.fit() == Fit::Mobile)
     }
 
     fn foreign_mobile(digits: &str) -> Option<Self> {

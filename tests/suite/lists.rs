@@ -5,12 +5,13 @@ use std::io::Write;
 use fanfare::{
     Fanfare, Provider, Time, device,
     import::{self, Column, List, Options, Reach, Source},
-    jobs::{Cancelled, NewJob, Progress, Worker},
+    jobs::{Cancelled, Progress, Worker},
+    population::Population,
 };
 use futures::TryStreamExt;
 
 use crate::{
-    harness::{Db, Site, in_time, on_both},
+    harness::{Db, Site, eventually, in_time, on_both},
     reading::{fixture, in_region},
 };
 
@@ -20,6 +21,7 @@ on_both!(
     a_long_list_is_stored_once_in_order,
     an_unfinished_list_is_unusable_and_goes_with_its_job,
     an_unused_list_goes_after_a_day,
+    a_killed_import_leaves_no_campaign_and_is_cleaned_up,
 );
 
 async fn store(fanfare: &Fanfare, text: &str) -> List {
@@ -86,8 +88,8 @@ async fn an_unfinished_list_is_unusable_and_goes_with_its_job(db: Db) {
     let site = Site::new(db);
     let fanfare = site.open().await;
     let worker = Worker::join(&fanfare.store).await.unwrap();
-    let job = NewJob { queue: "commands", kind: "import", input: "null", asked_by: "test" };
-    let stopped = worker.run_here(&job, Progress::default(), async |progress| {
+
+    let stopped = worker.run_here("list.import", "test", Progress::default(), async |progress| {
         // More than the pipe holds, so reading is under way at the cancellation, but too few rows for
         // that to be noticed before the first batch is stored.
         let (reader, mut writer) = std::io::pipe()?;
@@ -112,6 +114,25 @@ async fn an_unfinished_list_is_unusable_and_goes_with_its_job(db: Db) {
     assert_eq!(import::clean_up(&fanfare).await.unwrap(), 1);
     assert!(fanfare.store.list_numbers(1, None, 1).await.unwrap().is_empty());
     assert_eq!(import::clean_up(&fanfare).await.unwrap(), 0);
+}
+
+async fn a_killed_import_leaves_no_campaign_and_is_cleaned_up(db: Db) {
+    let site = Site::new(db);
+    let fanfare = site.open().await;
+    Population { size: 100_000, mix: &[(1, "")] }.write_list(&site.path("numbers.csv")).unwrap();
+    let mut import =
+        site.command("campaign create --file numbers.csv --title A --body B --now").spawn().unwrap();
+    let first_row = async || fanfare.store.list_numbers(1, None, 1).await.unwrap().pop();
+    eventually("the first stored row", first_row).await;
+    import.kill().await.unwrap();
+    assert_eq!(site.raw().await.number("SELECT COUNT(*) FROM campaigns").await, 0);
+
+    // Any command that runs a job tidies up first.
+    eventually("the clean-up", async || {
+        site.run("device restore --campaign 1").await;
+        first_row().await.is_none().then_some(())
+    })
+    .await;
 }
 
 async fn an_unused_list_goes_after_a_day(db: Db) {
