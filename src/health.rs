@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{Fanfare, Provider, Time, campaign::State};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct ProviderHealth {
     pub app: String,
     pub provider: Provider,

@@ -16,7 +16,7 @@ use crate::{
 /// How far back a look-up goes.
 const MOST_CAMPAIGNS: usize = 200;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Number {
     pub msisdn: Msisdn,
     /// By app.
@@ -25,7 +25,7 @@ pub struct Number {
     pub campaigns: Vec<Involvement>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Involvement {
     pub campaign: CampaignId,
     pub app: String,
@@ -36,7 +36,7 @@ pub struct Involvement {
 }
 
 /// What went to one device, when, and with what answer.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Sent {
     pub device: Option<DeviceId>,
     pub provider: Option<Provider>,

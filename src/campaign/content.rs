@@ -12,7 +12,7 @@ use crate::{
     config::{App, Type},
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Content {
     pub title: String,
     pub body: String,

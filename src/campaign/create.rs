@@ -10,7 +10,7 @@ use crate::{Fanfare, Refusal, config::DEFAULT_TYPE, import::ListId, store::Topic
 
 const LONGEST_KEY: usize = 255;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct NewCampaign {
     pub app: Option<String>,
     pub r#type: Option<String>,
@@ -18,6 +18,7 @@ pub struct NewCampaign {
     pub content: Content,
     #[serde(flatten)]
     pub timing: Timing,
+    #[schema(value_type = Option<u32>, minimum = 1)]
     pub rate: Option<NonZeroU32>,
 }
 

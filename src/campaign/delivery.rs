@@ -20,6 +20,7 @@ use crate::{Msisdn, Provider, Time, device::DeviceId, store::text_column};
     strum::Display,
     strum::EnumString,
     strum::VariantArray,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -59,7 +60,7 @@ pub struct Outcome {
 }
 
 /// Recipients by state, or a change in them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, sqlx::FromRow)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, sqlx::FromRow, utoipa::ToSchema)]
 pub struct Counts {
     pub waiting: i64,
     pub accepted: i64,

@@ -10,7 +10,7 @@ use crate::{Config, Fanfare, Time};
 /// A chart gets about this many points each time that its campaign's age doubles.
 const SAMPLES: u64 = 128;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct Forecast {
     pub starts_at: Time,
     /// If the providers keep up with the configured rates.
@@ -18,7 +18,7 @@ pub struct Forecast {
 }
 
 /// The rate at which recipients were dealt with, up to a time.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct Point {
     pub at: Time,
     pub rate: f64,

@@ -39,7 +39,7 @@ use crate::Time;
 
 pub type CampaignId = i64;
 
-#[derive(Clone, Debug, Serialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, sqlx::FromRow, utoipa::ToSchema)]
 pub struct Campaign {
     pub id: CampaignId,
     pub app: String,
@@ -55,6 +55,7 @@ pub struct Campaign {
     #[sqlx(flatten)]
     pub counts: Counts,
     #[sqlx(flatten)]
+    #[schema(value_type = std::collections::BTreeMap<String, f64>)]
     pub stages: Stages,
     pub created_at: Time,
     pub created_by: String,

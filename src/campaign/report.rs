@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::{Campaign, CampaignId, Fate, State};
 use crate::{Fanfare, Provider, Refusal, import::List};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[schema(as = CampaignReport)]
 pub struct Report {
     #[serde(flatten)]
     pub campaign: Campaign,
@@ -21,7 +22,7 @@ pub struct Report {
 }
 
 /// How many deliveries ended in one way. A recipient with several devices counts several times.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct Tally {
     pub provider: Option<Provider>,
     pub state: Fate,

@@ -16,7 +16,7 @@ use crate::{Fanfare, Msisdn, Refusal};
 const PAGE: usize = 1000;
 
 /// Whom to send to again. With neither choice, it is those who failed.
-#[derive(Clone, Copy, Debug, Default, Deserialize, clap::Args)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, clap::Args, utoipa::ToSchema)]
 #[serde(default)]
 #[group(skip)]
 pub struct Retry {
@@ -28,7 +28,7 @@ pub struct Retry {
     pub unsent: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Retried {
     #[serde(flatten)]
     pub report: Report,

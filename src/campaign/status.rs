@@ -13,10 +13,21 @@ pub(super) const ALL_PAUSED: &str = "everything is paused; `fanfare campaign res
 const LONGEST_GAP: Duration = Duration::from_secs(60);
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[schema(as = CampaignState)]
 pub enum State {
     #[default]
     Draft,
@@ -30,7 +41,8 @@ pub enum State {
 text_column!(State);
 
 /// The part of a campaign that changes, other than its counts.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, sqlx::FromRow, utoipa::ToSchema)]
+#[schema(as = CampaignStatus)]
 pub struct Status {
     pub state: State,
     /// Why it is paused, waiting or ended early.

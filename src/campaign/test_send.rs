@@ -10,7 +10,7 @@ use crate::{Fanfare, Msisdn, Provider, Refusal, one_off};
 /// More than this is a campaign, and should be accounted for as one.
 const MOST_NUMBERS: usize = 20;
 
-#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, Deserialize, clap::Args, utoipa::ToSchema)]
 #[serde(default)]
 pub struct TestTarget {
     /// Send to this number's devices; may be repeated
@@ -25,7 +25,7 @@ pub struct TestTarget {
 }
 
 /// What a provider said to one test message.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct TestAnswer {
     pub to: Option<Msisdn>,
     pub provider: Provider,

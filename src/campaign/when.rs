@@ -11,7 +11,7 @@ use super::{State, Status};
 use crate::{Refusal, Time};
 
 /// When to send. With neither `now` nor `at`, a campaign stays a draft.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args, utoipa::ToSchema)]
 #[serde(default)]
 pub struct Timing {
     /// Send as soon as a worker sees it

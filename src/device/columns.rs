@@ -53,7 +53,7 @@ const DEVICE_ID: &[&str] = &["deviceid"];
 const SHORTEST_UNNAMED_TOKEN: usize = 40;
 
 /// Columns whose headers are not the usual ones, each by its header or its position from 1.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Columns {
     pub token: Option<String>,

@@ -42,7 +42,7 @@ const CLOCKS: &[&str] =
 /// No push token is older. The bound also keeps a two-digit year from being taken as written.
 const FIRST_YEAR: i16 = 1970;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum DateOrder {

@@ -22,7 +22,8 @@ const HEADER: [&str; 10] = [
 ];
 
 /// Which devices to export. The default is all of them.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(default)]
 pub struct Filter {
     pub retired: bool,

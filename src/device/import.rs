@@ -32,8 +32,9 @@ const TOKENS_PER_LOOK_UP: usize = 2000;
 const PROBLEMS_KEPT: usize = 100;
 const PROVIDER_NAMES_KEPT: usize = 20;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schema(as = DeviceImportOptions)]
 pub struct ImportOptions {
     pub file: Options,
     pub columns: Columns,

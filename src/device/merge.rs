@@ -26,8 +26,9 @@ pub struct Registration {
     pub retired_cause: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = RegistrationOutcome)]
 pub enum Outcome {
     Added,
     /// The token has changed number.
@@ -41,7 +42,7 @@ pub enum Outcome {
 }
 
 /// Why a registration that disagrees with what is known was not applied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, thiserror::Error, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Conflict {
     #[error("the token has a later registration that differs")]

@@ -29,7 +29,7 @@ use crate::{Fanfare, Msisdn, Provider, Time};
 
 pub type DeviceId = i64;
 
-#[derive(Clone, PartialEq, Eq, Serialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Device {
     pub id: DeviceId,
     pub msisdn: Msisdn,
@@ -45,7 +45,7 @@ pub struct Device {
     pub retired: Option<Retirement>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Retirement {
     pub at: Time,
     /// One of the constants here, or what the provider said of the token.
@@ -80,7 +80,8 @@ impl Device {
 }
 
 /// An app's devices at one provider.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = DeviceCount)]
 pub struct Count {
     pub provider: Provider,
     pub active: u64,

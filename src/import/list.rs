@@ -28,7 +28,7 @@ const ROWS_PER_PAGE: usize = 5000;
 
 pub type ListId = i64;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct List {
     pub id: ListId,
     /// The name of the file that it came from.
@@ -41,7 +41,7 @@ pub struct List {
 }
 
 /// Where every row of a file went: `rows = rejected + duplicates + no_device + reachable`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Sum {
     pub rows: u64,
     pub rejected: u64,

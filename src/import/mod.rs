@@ -41,8 +41,12 @@ pub use self::{
 use crate::Config;
 
 /// What settles a file that could be read in several ways.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema, utoipa::IntoParams,
+)]
 #[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+#[schema(as = ReadingOptions)]
 pub struct Options {
     /// The country of numbers that have no country code, as an ISO code.
     pub region: Option<String>,

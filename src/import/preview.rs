@@ -7,7 +7,7 @@ use crate::{Msisdn, jobs::Progress};
 
 const ROWS: usize = 20;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct Preview {
     /// A workbook's sheets, and the one that was read.
     pub sheets: Vec<String>,
@@ -18,10 +18,11 @@ pub struct Preview {
     /// The first rows of data or, while no column is chosen, of the file.
     pub rows: Vec<PreviewRow>,
     /// Why an import would refuse the file, going by its first rows.
+    #[schema(value_type = Option<Object>)]
     pub unreadable: Option<Unreadable>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct PreviewRow {
     #[serde(flatten)]
     pub row: Row,

@@ -10,7 +10,7 @@ use crate::{Fanfare, Msisdn, Provider, export::pages};
 
 const NUMBERS_PER_PAGE: usize = 10_000;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Reach {
     /// Numbers without an active device at any provider that the app has configured.
     pub no_device: u64,

@@ -13,7 +13,7 @@ use crate::Msisdn;
 const CELL_CHARACTERS: usize = 200;
 
 /// One of a list's columns, other than its numbers.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Column {
     /// Its header. One that is missing or repeated becomes `column_3`, by its position in the file.
     pub name: String,

@@ -21,7 +21,7 @@ const SAMPLE_ROWS: usize = 1000;
 const SAMPLE_CELLS: usize = 50_000;
 const ROWS_PER_REPORT: u64 = 1024;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Row {
     /// Where the row starts, as an editor or a spreadsheet counts.
     pub line: u64,

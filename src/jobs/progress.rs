@@ -15,7 +15,8 @@ pub struct Progress {
     report: watch::Sender<Report>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = JobProgress)]
 pub struct Report {
     /// What is being done, such as `reading`.
     pub step: String,

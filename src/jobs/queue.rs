@@ -27,7 +27,7 @@ pub struct Options {
     pub not_before: Option<Time>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, sqlx::FromRow)]
+#[derive(Clone, Debug, PartialEq, Serialize, sqlx::FromRow, utoipa::ToSchema)]
 pub struct Queue {
     pub name: String,
     #[sqlx(rename = "concurrency")]

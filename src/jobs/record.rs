@@ -19,6 +19,7 @@ pub type JobId = i64;
     strum::AsRefStr,
     strum::Display,
     strum::EnumString,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -44,7 +45,8 @@ pub enum OnDeath {
 text_column!(OnDeath);
 
 /// A job with its history.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
+#[schema(as = Job)]
 pub struct Record {
     pub id: JobId,
     pub queue: String,

@@ -19,8 +19,9 @@ use self::{
 use crate::{Config, Refusal};
 
 /// The digits of an E.164 number. No country code starts with zero, so an integer loses nothing.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, sqlx::Type)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, sqlx::Type, utoipa::ToSchema)]
 #[sqlx(transparent)]
+#[schema(value_type = String, examples("+923001234567"))]
 pub struct Msisdn(pub i64);
 
 /// Why some text is not a usable phone number.

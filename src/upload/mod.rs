@@ -28,7 +28,7 @@ const KEPT: Duration = Duration::from_hours(24);
 
 pub type UploadId = i64;
 
-#[derive(Clone, Debug, PartialEq, Serialize, sqlx::FromRow)]
+#[derive(Clone, Debug, PartialEq, Serialize, sqlx::FromRow, utoipa::ToSchema)]
 pub struct Upload {
     pub id: UploadId,
     /// What the sender called it. It is only ever shown.

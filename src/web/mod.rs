@@ -30,13 +30,15 @@ pub use self::{
     routes::{Route, Routes, Rule},
     visitor::{SetCookie, Visitor},
 };
-use crate::{Config, Fanfare};
+use crate::{Config, Fanfare, jobs::Worker};
 
 /// What every request shares.
 #[derive(Clone)]
 pub struct Web {
     fanfare: Fanfare,
     config: watch::Receiver<Arc<Config>>,
+    /// Holds the leases of exports.
+    worker: Arc<Worker>,
 }
 
 impl Web {
@@ -70,7 +72,7 @@ pub async fn serve(
     if fanfare.store.users().await?.is_empty() {
         tracing::info!("nobody can sign in yet; add the first admin with `fanfare user add NAME`");
     }
-    let web = Web { fanfare: fanfare.clone(), config };
+    let web = Web { fanfare: fanfare.clone(), config, worker: Worker::join(&fanfare.store).await? };
     server::run(listener, guard::around(routes().into_router(web)), stop).await;
     Ok(())
 }

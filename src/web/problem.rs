@@ -84,6 +84,13 @@ impl Problem {
         }
     }
 
+    /// PostgreSQL keeps no NUL in text, wherever in a request that was.
+    fn of_unstorable_text(error: &sqlx::Error) -> Option<Self> {
+        let code = error.as_database_error()?.code()?;
+        matches!(&*code, "22021" | "22P05")
+            .then(|| Self::new(StatusCode::UNPROCESSABLE_ENTITY, "text cannot hold a NUL character"))
+    }
+
     fn internal(error: &anyhow::Error) -> Self {
         let reference = format!("{:08x}", rand::random::<u32>());
         tracing::error!(%reference, "a request failed: {error:#}");
@@ -98,6 +105,7 @@ impl<E: Into<anyhow::Error>> From<E> for Problem {
         (error.downcast_ref().map(Self::of_refusal))
             .or_else(|| error.downcast_ref().map(Self::of_unreadable))
             .or_else(|| error.downcast_ref().map(Self::of_denial))
+            .or_else(|| error.downcast_ref().and_then(Self::of_unstorable_text))
             .unwrap_or_else(|| Self::internal(&error))
     }
 }

@@ -1,11 +1,33 @@
-//! The API.
+//! `/api/v1`. Each handler reads its request, calls an operation, and answers with what that returned.
+//!
+//! A handler's `#[utoipa::path]` gives its method and path to both the router and the OpenAPI document,
+//! and its doc comment is what the document says of it.
+
+mod access;
+mod campaigns;
+mod control;
+mod devices;
+mod document;
+mod jobs;
+mod lists;
+mod request;
 
 use axum::http::Uri;
 
+use self::document::Api;
 use super::Routes;
 
+const PREFIX: &str = "/api/v1";
+
 pub fn routes() -> Routes {
-    Routes::new()
+    Api::new()
+        .section("Campaigns", campaigns::endpoints)
+        .section("Control", control::endpoints)
+        .section("Lists", lists::endpoints)
+        .section("Devices", devices::endpoints)
+        .section("Jobs", jobs::endpoints)
+        .section("Access", access::endpoints)
+        .into_routes()
 }
 
 pub fn owns(uri: &Uri) -> bool {

@@ -1,0 +1,126 @@
+//! Making campaigns, and reading how they are doing.
+
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+    http::{StatusCode, header::LOCATION},
+    response::{IntoResponse, Response},
+};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    Api, PREFIX,
+    request::{Exact, IdempotencyKey, Page, Paging},
+};
+use crate::{
+    access::Permission::{Operate, View},
+    campaign::{self, Forecast, NewCampaign, Point, Report, TestAnswer, TestTarget},
+    import::ListId,
+    web::{Caller, Result, Web},
+};
+
+pub fn endpoints(api: Api) -> Api {
+    api.needs(View, routes!(list_campaigns))
+        .needs(View, routes!(show_campaign))
+        .needs(View, routes!(forecast_campaign))
+        .needs(View, routes!(chart_campaign))
+        .needs(View, routes!(export_campaign))
+        .needs(Operate, routes!(create_campaign))
+        .needs(Operate, routes!(clone_campaign))
+        .needs(Operate, routes!(test_campaign))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Filter {
+    state: Option<campaign::State>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+struct Creation {
+    /// The `output.id` of a finished import's job.
+    list_id: ListId,
+    #[serde(flatten)]
+    campaign: NewCampaign,
+}
+
+/// List campaigns
+#[utoipa::path(get, path = "/campaigns", params(Filter, Paging), responses((status = OK, body = Page<Report>)))]
+async fn list_campaigns(
+    Caller { fanfare, .. }: Caller,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Report>>> {
+    let fetch = |before, limit| campaign::list(&fanfare, filter.state, before, limit);
+    paging.page(|report: &Report| report.campaign.id, fetch).await
+}
+
+/// Show a campaign's state, counts, outcomes and seconds per stage
+#[utoipa::path(get, path = "/campaigns/{id}", responses((status = OK, body = Report)))]
+async fn show_campaign(caller: Caller, Path(id): Path<i64>) -> Result<Json<Report>> {
+    Ok(Json(campaign::show(&caller.fanfare, id).await?))
+}
+
+/// Estimate when those who are waiting will be sent to
+#[utoipa::path(get, path = "/campaigns/{id}/forecast", responses((status = OK, body = Forecast)))]
+async fn forecast_campaign(Caller { fanfare, .. }: Caller, Path(id): Path<i64>) -> Result<Json<Forecast>> {
+    let report = campaign::show(&fanfare, id).await?;
+    let status = &report.campaign.status;
+    let start = status.send_at.unwrap_or_default().max(fanfare.store.now());
+    Ok(Json(campaign::forecast(&fanfare.config, &report, start, status.rate)))
+}
+
+/// Get a campaign's rate over time
+#[utoipa::path(get, path = "/campaigns/{id}/progress", responses((status = OK, body = Vec<Point>)))]
+async fn chart_campaign(Caller { fanfare, .. }: Caller, Path(id): Path<i64>) -> Result<Json<Vec<Point>>> {
+    let report = campaign::show(&fanfare, id).await?;
+    Ok(Json(campaign::progress(&fanfare, report.campaign.id).await?))
+}
+
+/// Download every recipient's outcome
+#[utoipa::path(get, path = "/campaigns/{id}/export", responses((status = OK, content_type = "text/csv")))]
+async fn export_campaign(State(web): State<Web>, caller: Caller, Path(id): Path<i64>) -> Result<Response> {
+    let rows = campaign::export(&caller.fanfare, id).await?;
+    Ok(web.export(&caller.fanfare, ("campaign.export", &format!("campaign-{id}")), rows))
+}
+
+/// Create a campaign
+///
+/// With neither `now` nor `at`, it is a draft.
+#[utoipa::path(post, path = "/campaigns", params(IdempotencyKey), request_body = Creation,
+    responses((status = CREATED, body = Report)))]
+async fn create_campaign(
+    caller: Caller,
+    IdempotencyKey(key): IdempotencyKey,
+    Json(Exact(new)): Json<Exact<Creation>>,
+) -> Result<Response> {
+    Ok(created(new.campaign.create(&caller.fanfare, new.list_id, key.as_deref()).await?))
+}
+
+/// Make a draft with a campaign's text, type, rate and list
+#[utoipa::path(post, path = "/campaigns/{id}/clone", params(IdempotencyKey),
+    responses((status = CREATED, body = Report)))]
+async fn clone_campaign(
+    caller: Caller,
+    Path(id): Path<i64>,
+    IdempotencyKey(key): IdempotencyKey,
+) -> Result<Response> {
+    Ok(created(campaign::copy(&caller.fanfare, id, key.as_deref()).await?))
+}
+
+/// Send a campaign's message to a few phones now
+#[utoipa::path(post, path = "/campaigns/{id}/test", responses((status = OK, body = Vec<TestAnswer>)))]
+async fn test_campaign(
+    caller: Caller,
+    Path(id): Path<i64>,
+    Json(target): Json<TestTarget>,
+) -> Result<Json<Vec<TestAnswer>>> {
+    Ok(Json(campaign::test(&caller.fanfare, id, &target).await?))
+}
+
+fn created(report: Report) -> Response {
+    let location = [(LOCATION, format!("{PREFIX}/campaigns/{}", report.campaign.id))];
+    (StatusCode::CREATED, location, Json(report)).into_response()
+}

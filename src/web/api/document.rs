@@ -1,0 +1,90 @@
+//! Builds the API's routes and its OpenAPI document together, so that they cannot differ.
+
+use axum::{Json, http::Method};
+use utoipa::{
+    PartialSchema, ToSchema,
+    openapi::{
+        Components, Content, Info, OpenApi, OpenApiBuilder, Ref, ResponseBuilder, Server,
+        path::Operation,
+        security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
+    },
+};
+use utoipa_axum::router::UtoipaMethodRouter;
+
+use super::PREFIX;
+use crate::{
+    access::Permission,
+    web::{Problem, Routes, Rule, Web, problem},
+};
+
+const KEY: &str = "key";
+
+pub struct Api {
+    routes: Routes,
+    document: OpenApi,
+    section: &'static str,
+}
+
+impl Api {
+    pub fn new() -> Self {
+        let mut components = Components::new();
+        components.schemas.insert(Problem::name().into(), Problem::schema());
+        components.add_security_scheme(KEY, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+        let document = OpenApiBuilder::new()
+            .info(Info::new("Fanfare", env!("CARGO_PKG_VERSION")))
+            .servers(Some([Server::new(PREFIX)]))
+            .components(Some(components))
+            .security(Some([SecurityRequirement::new(KEY, None::<&str>)]));
+        Self { routes: Routes::new(), document: document.build(), section: "" }
+    }
+
+    pub fn section(self, section: &'static str, endpoints: fn(Self) -> Self) -> Self {
+        endpoints(Self { section, ..self })
+    }
+
+    /// Adds the `routes!(handler)` for those who have a permission.
+    pub fn needs(self, permission: Permission, endpoint: UtoipaMethodRouter<Web>) -> Self {
+        self.add(Rule::Needs(permission), endpoint)
+    }
+
+    pub fn add(mut self, rule: Rule, (schemas, mut paths, handler): UtoipaMethodRouter<Web>) -> Self {
+        for (path, item) in &mut paths.paths {
+            let operations = [
+                (Method::GET, &mut item.get),
+                (Method::POST, &mut item.post),
+                (Method::PUT, &mut item.put),
+                (Method::DELETE, &mut item.delete),
+            ];
+            for (method, operation) in operations {
+                let Some(operation) = operation else { continue };
+                complete(operation, self.section, rule);
+                self.routes = self.routes.add(method, &format!("{PREFIX}{path}"), rule, handler.clone());
+            }
+        }
+        self.document.paths.merge(paths);
+        self.document.components.get_or_insert_default().schemas.extend(schemas);
+        self
+    }
+
+    /// The endpoints, and the document itself, which says nothing of the installation.
+    pub fn into_routes(self) -> Routes {
+        let document = std::sync::Arc::new(self.document);
+        self.routes.get(&format!("{PREFIX}/openapi.json"), Rule::Public, async move || Json(document))
+    }
+}
+
+/// Adds what no handler should have to repeat.
+fn complete(operation: &mut Operation, section: &str, rule: Rule) {
+    operation.tags = Some(vec![section.into()]);
+    let who = match rule {
+        Rule::Public => None,
+        Rule::SignedIn => Some("Needs a signed-in user.".into()),
+        Rule::Needs(permission) => Some(format!("Needs the permission `{permission}`.")),
+    };
+    operation.description =
+        Some(Vec::from_iter(operation.description.take().into_iter().chain(who)).join("\n\n"));
+    let error = ResponseBuilder::new()
+        .description("What went wrong")
+        .content(problem::MEDIA_TYPE, Content::new(Some(Ref::from_schema_name(Problem::name()))));
+    operation.responses.responses.insert("default".into(), error.build().into());
+}
