@@ -1,26 +1,31 @@
 //! Fanfare's own use of the [job queue](crate::jobs): which jobs it runs, and what people may do to them.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Fanfare, import,
+    Fanfare, Live, import,
     jobs::{Job, JobId, Jobs, Options, Progress, Queue, Record, Runner, Worker},
+    retention,
     upload::{self, ImportDevices, ImportList},
+    webhook,
 };
+
+/// A runner for every kind of job that Fanfare enqueues. A job has the settings of the time at which it starts.
+pub fn runner(live: &Live, worker: Arc<Worker>) -> Runner {
+    let live = live.clone();
+    let current = move || live.current();
+    Runner::new(worker)
+        .register_with::<CleanUp>(current.clone())
+        .register_with::<ImportList>(current.clone())
+        .register_with::<ImportDevices>(current.clone())
+        .register_with::<webhook::Post>(current)
+}
 
 impl Fanfare {
     pub fn jobs(&self) -> Jobs {
         Jobs::new(&self.store, &self.actor)
-    }
-
-    /// A runner for every kind of job that Fanfare enqueues.
-    pub fn runner(&self, worker: std::sync::Arc<Worker>) -> Runner {
-        Runner::new(worker)
-            .register::<CleanUp>(self.clone())
-            .register::<ImportList>(self.clone())
-            .register::<ImportDevices>(self.clone())
     }
 
     pub async fn cancel_job(&self, id: JobId, after: Duration) -> anyhow::Result<Record> {
@@ -51,8 +56,9 @@ pub struct CleanUp;
 impl CleanUp {
     /// Enqueues it if it has something to do, so that the history of jobs is not all clean-ups.
     pub async fn enqueue_if_needed(fanfare: &Fanfare) -> anyhow::Result<()> {
-        let is_needed =
-            import::needs_clean_up(fanfare).await? || !upload::abandoned(fanfare).await?.is_empty();
+        let is_needed = import::needs_clean_up(fanfare).await?
+            || !upload::abandoned(fanfare).await?.is_empty()
+            || retention::is_due(fanfare).await?;
         if is_needed && !fanfare.store.has_open_job(Self::QUEUE, Self::KIND).await? {
             fanfare.jobs().enqueue(&Self, Options::default()).await?;
         }
@@ -71,6 +77,7 @@ impl Job for CleanUp {
         for upload in upload::abandoned(&fanfare).await? {
             progress.until_cancelled(upload::abandon(&fanfare, upload)).await??;
         }
-        progress.until_cancelled(import::clean_up(&fanfare)).await?.map(drop)
+        progress.until_cancelled(import::clean_up(&fanfare)).await??;
+        progress.until_cancelled(retention::prune(&fanfare)).await?
     }
 }

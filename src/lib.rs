@@ -6,31 +6,39 @@
 pub mod access;
 pub mod audit;
 mod background;
+pub mod backup;
 pub mod campaign;
 pub mod cli;
 pub mod config;
 pub mod daemon;
 pub mod device;
 pub mod dispatch;
+pub mod doctor;
+pub mod erasure;
 pub mod export;
 pub mod health;
 pub mod import;
 pub mod jobs;
+mod live;
+mod metrics;
 pub mod msisdn;
 pub mod number;
 mod one_off;
 pub mod population;
 mod refusal;
+pub mod retention;
 pub mod store;
 mod time;
 pub mod upload;
+mod vitals;
 pub mod web;
+mod webhook;
 
 use std::sync::Arc;
 
 pub use fanfare_providers::Provider;
 
-pub use self::{config::Config, msisdn::Msisdn, refusal::Refusal, store::Store, time::Time};
+pub use self::{config::Config, live::Live, msisdn::Msisdn, refusal::Refusal, store::Store, time::Time};
 
 /// An installation, as seen by whoever is acting on it.
 #[derive(Clone)]

@@ -1,8 +1,8 @@
 //! One app's settings for one provider, for callers that do not care which.
 
-use std::{num::NonZeroU32, sync::Arc, time::Duration};
+use std::{num::NonZeroU32, path::Path, sync::Arc, time::Duration};
 
-use crate::{Client, Message, Network, Payload, PayloadError, Provider, SetupError, fcm, huawei};
+use crate::{Client, Endpoint, Message, Network, Payload, PayloadError, Provider, SetupError, fcm, huawei};
 
 #[derive(Clone, Debug)]
 pub enum Settings {
@@ -30,6 +30,20 @@ impl Settings {
         match self {
             Self::Fcm(fcm) => fcm.ramp_up,
             Self::Huawei(huawei) => huawei.ramp_up,
+        }
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        match self {
+            Self::Fcm(fcm) => &fcm.endpoint,
+            Self::Huawei(huawei) => &huawei.endpoint,
+        }
+    }
+
+    pub fn key_file(&self) -> &Path {
+        match self {
+            Self::Fcm(fcm) => &fcm.service_account,
+            Self::Huawei(huawei) => &huawei.client_secret_file,
         }
     }
 

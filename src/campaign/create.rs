@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::{CampaignId, Content, Locked, Report, Timing, report::find, show, when::Times};
-use crate::{Fanfare, Refusal, config::DEFAULT_TYPE, import::ListId, store::Topic};
+use crate::{Fanfare, Refusal, config::DEFAULT_TYPE, import::ListId, retention, store::Topic};
 
 const LONGEST_KEY: usize = 255;
 
@@ -78,9 +78,9 @@ impl Draft {
     pub async fn create(self, fanfare: &Fanfare, list: ListId) -> anyhow::Result<Report> {
         let mut tx = fanfare.store.begin().await?;
         let list = tx.list(list).await?.ok_or(Refusal::NotFound(format!("list {list}")))?;
-        let id = tx
-            .add_campaign(&self, list.id, list.sum.total as i64, &fanfare.actor, fanfare.store.now())
-            .await?;
+        retention::expect_list_rows(&fanfare.store, list.id).await?;
+        let total = list.sum.total as i64 - tx.count_erased(list.id).await?;
+        let id = tx.add_campaign(&self, list.id, total, &fanfare.actor, fanfare.store.now()).await?;
         let mut locked = Locked::within(tx, &fanfare.store, id).await?;
         locked.campaign.status.rate = self.rate.map(|rate| rate.get().into());
         self.times.apply(&mut locked.campaign.status, locked.now)?;

@@ -30,7 +30,9 @@ pub async fn export(
     fanfare: &Fanfare,
     id: CampaignId,
 ) -> anyhow::Result<impl Stream<Item = anyhow::Result<Bytes>> + use<>> {
-    let (store, list) = (fanfare.store.clone(), find(fanfare, id).await?.list_id);
+    let campaign = find(fanfare, id).await?;
+    campaign.expect_rows()?;
+    let (store, list) = (fanfare.store.clone(), campaign.list_id);
     let pages =
         export::pages(|last: &Recipient| last.msisdn, move |after| page(store.clone(), id, list, after));
     Ok(export::csv(&HEADER, pages, write))

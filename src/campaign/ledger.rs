@@ -29,6 +29,12 @@ impl Locked {
     }
 }
 
+/// The change in the tallies when these deliveries are deleted.
+pub fn tallies_without(deleted: &[Delivery]) -> Vec<Tally> {
+    let negate = |tally: Tally| Tally { deliveries: -tally.deliveries, ..tally };
+    tally_changes(&[], deleted).into_iter().map(negate).collect()
+}
+
 fn count_changes(old: &[Delivery], new: &[Delivery]) -> Counts {
     let mut counts = Counts::default();
     for new in new.chunk_by(|a, b| a.msisdn == b.msisdn) {

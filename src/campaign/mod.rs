@@ -59,4 +59,6 @@ pub struct Campaign {
     pub stages: Stages,
     pub created_at: Time,
     pub created_by: String,
+    /// When retention removed its rows. The totals stay.
+    pub pruned_at: Option<Time>,
 }

@@ -41,6 +41,7 @@ pub async fn retry(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Re
     let mut change = Change::begin(fanfare, id).await?;
     let allowed: &[_] = if whom.unsent { &[Cancelled, Expired] } else { &[Done, Cancelled, Expired] };
     change.status().expect(allowed, "retried in that way")?;
+    change.locked.campaign.expect_rows()?;
     if change.locked.tx.has_leased_shares(id).await? {
         let message =
             "the campaign's last sends are not accounted for yet; try again once a worker has done that";

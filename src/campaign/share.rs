@@ -134,6 +134,11 @@ impl Entry {
         bytes
     }
 
+    /// The bytes by which a number can be found in the stored form.
+    pub fn encode_number(msisdn: Msisdn) -> Vec<u8> {
+        msisdn.0.to_be_bytes().into()
+    }
+
     pub fn decode(bytes: &[u8]) -> Vec<Self> {
         let decode = |mut bytes: &[u8]| Self {
             msisdn: Msisdn(bytes.get_i64()),

@@ -184,7 +184,7 @@ impl Command {
             }
             Self::Export { id, rejected: true } => {
                 let list = campaign::show(fanfare, id).await?.import;
-                return print_stream(import::rejected_rows(fanfare, list.id)).await;
+                return print_stream(import::rejected_rows(fanfare, list.id).await?).await;
             }
         };
         global.print(&report, |report| summary::campaign(report, zone))

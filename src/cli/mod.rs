@@ -7,18 +7,20 @@ mod device;
 mod job;
 mod key;
 mod list;
+mod logging;
+mod manual;
 mod sandbox;
 mod service;
 mod summary;
 mod terminal;
+mod upkeep;
 mod user;
 
 use std::{io, path::PathBuf, process::ExitCode};
 
 use clap::{Args, Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
 
-use crate::{Config, Fanfare, jobs::Until};
+use crate::{Config, Fanfare};
 
 /// Sends push campaigns to lists of phone numbers.
 #[derive(Parser)]
@@ -52,17 +54,12 @@ enum Command {
     Sandbox(sandbox::Args),
     /// Write a commented fanfare.toml
     Init,
+    /// Check the settings, the database, the clock and each provider; sends nobody anything
+    Doctor,
     /// Run the daemon
     Serve,
     /// Run the daemon without its web side
-    Worker {
-        /// Do what is due and exit, for cron
-        #[arg(long)]
-        once: bool,
-        /// Serve only this queue; may be repeated, and `send` stands for sending
-        #[arg(long, value_name = "NAME")]
-        queue: Vec<String>,
-    },
+    Worker(service::Work),
     /// Create, follow and control campaigns
     #[command(subcommand)]
     Campaign(campaign::Command),
@@ -81,11 +78,21 @@ enum Command {
     /// Read who changed what, and when
     #[command(subcommand)]
     Audit(audit::Command),
+    /// Copy the SQLite database to a new file, while it is in use
+    Backup { file: PathBuf },
+    /// Go back to a backup, with every campaign that could send again paused
+    Restore(upkeep::Restore),
+    /// Remove one person's devices and history; an opt-out stays
+    Erase { number: String },
+    /// Print a script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Manual { folder: PathBuf },
 }
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_logging();
+    logging::start();
     let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
     let result = runtime.block_on(cli.command.run(&cli.global));
     // A thread that is blocked on standard input must not keep the process alive.
@@ -106,11 +113,14 @@ impl Command {
             Self::Demo(demo) => demo.run(global).await,
             Self::Sandbox(sandbox) => sandbox.run(global).await,
             Self::Init => service::init(global),
-            Self::Serve => service::serve(&global.open().await?).await,
-            Self::Worker { once, queue } => {
-                let until = if once { Until::NothingIsDue } else { Until::Stopped };
-                service::work(&global.open().await?, &queue, until).await
-            }
+            Self::Doctor => upkeep::doctor(global).await,
+            Self::Serve => service::serve(global).await,
+            Self::Worker(work) => service::worker(global, &work).await,
+            Self::Backup { file } => upkeep::backup(global, &file).await,
+            Self::Restore(restore) => upkeep::restore(global, restore).await,
+            Self::Erase { number } => upkeep::erase(global, &number).await,
+            Self::Completions { shell } => manual::completions(shell),
+            Self::Manual { folder } => manual::pages(&folder),
             Self::Job(command) => command.run(global, &global.open().await?).await,
             Self::User(command) => command.run(global, &global.open().await?).await,
             Self::Key(command) => command.run(global, &global.open().await?).await,
@@ -122,8 +132,12 @@ impl Command {
 }
 
 impl Global {
+    fn load(&self) -> anyhow::Result<Config> {
+        Config::load(Config::locate(self.config.as_deref())?)
+    }
+
     async fn open(&self) -> anyhow::Result<Fanfare> {
-        Fanfare::open(Config::load(Config::locate(self.config.as_deref())?)?, &system_user()).await
+        Fanfare::open(self.load()?, &system_user()).await
     }
 }
 
@@ -131,19 +145,6 @@ impl Global {
 fn system_user() -> String {
     let name = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     format!("system:{}", name.unwrap_or_else(|| rustix::process::getuid().as_raw().to_string()))
-}
-
-fn start_logging() {
-    let wanted = std::env::var("FANFARE_LOG").unwrap_or_else(|_| "info".into());
-    // Other crates log access tokens and request bodies at their finer levels.
-    let filter = EnvFilter::new(format!("error,fanfare={wanted}"));
-    let colours = io::IsTerminal::is_terminal(&io::stderr());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_ansi(colours)
-        .with_writer(io::stderr)
-        .init();
 }
 
 /// A reader such as `head` has seen enough.

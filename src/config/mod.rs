@@ -3,6 +3,7 @@
 mod database;
 mod dispatch;
 mod types;
+mod upkeep;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -19,6 +20,7 @@ pub use self::{
     database::Database,
     dispatch::Dispatch,
     types::{DEFAULT_TYPE, Type},
+    upkeep::{Retention, Webhook},
 };
 use crate::{Provider, Refusal};
 
@@ -39,6 +41,8 @@ pub struct Config {
     pub time_zone: TimeZone,
     pub ca_file: Option<PathBuf>,
     pub dispatch: Dispatch,
+    pub webhook: Option<Webhook>,
+    pub retention: Retention,
     pub types: BTreeMap<String, Type>,
     pub apps: BTreeMap<String, App>,
 }
@@ -59,6 +63,8 @@ impl Default for Config {
             time_zone: TimeZone::system(),
             ca_file: None,
             dispatch: Dispatch::default(),
+            webhook: None,
+            retention: Retention::default(),
             types: BTreeMap::new(),
             apps: BTreeMap::new(),
         }
@@ -86,6 +92,7 @@ impl Config {
 
     /// Reads settings whose relative paths start at `folder`.
     pub fn parse(toml: &str, folder: &Path, variables: HashMap<String, String>) -> anyhow::Result<Self> {
+        let credentials = variables.get("CREDENTIALS_DIRECTORY").map(PathBuf::from);
         let overrides = config::Environment::with_prefix("FANFARE")
             .prefix_separator("_")
             .separator("__")
@@ -96,12 +103,13 @@ impl Config {
             .add_source(overrides)
             .build()?
             .try_deserialize()?;
-        config.resolve_paths(folder);
+        config.resolve_paths(folder, credentials.as_deref());
         config.check()?;
         Ok(config)
     }
 
-    fn resolve_paths(&mut self, folder: &Path) {
+    /// A systemd credential stands in for the file of its name.
+    fn resolve_paths(&mut self, folder: &Path, credentials: Option<&Path>) {
         let database = match &mut self.database {
             Database::Sqlite(file) => Some(file),
             Database::Postgres(_) => None,
@@ -112,8 +120,10 @@ impl Config {
                 huawei.as_mut().map(|huawei| &mut huawei.client_secret_file),
             ]
         });
-        for file in [database, self.ca_file.as_mut()].into_iter().chain(keys).flatten() {
-            *file = folder.join(&file);
+        let secret = self.webhook.as_mut().map(|webhook| &mut webhook.secret_file);
+        for file in [database, self.ca_file.as_mut(), secret].into_iter().chain(keys).flatten() {
+            let credential = credentials.map(|credentials| credentials.join(&file));
+            *file = credential.filter(|credential| credential.exists()).unwrap_or(folder.join(&file));
         }
     }
 

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     Fanfare, Provider,
     campaign::{CampaignId, Change, Locked, State},
+    webhook::{self, Event},
 };
 
 /// A chunk keeps its permit no longer, so that a slow or silent lane cannot hold up the others.
@@ -135,6 +136,7 @@ pub async fn conclude(
     if let Some(reason) = held_because {
         warn!(campaign = id, reason, "paused");
         change.enter(State::Paused, reason);
+        webhook::announce(fanfare, &mut change, Event::Paused).await?;
         return change.commit("pause").await.map(drop);
     }
     change.locked.tx.lift_holds(id).await?;
@@ -142,6 +144,7 @@ pub async fn conclude(
         Some(state) => change.enter(state, format!("it was {state}, and only its failures were retried")),
         None => change.enter(State::Done, None),
     }
+    webhook::announce(fanfare, &mut change, Event::Finished).await?;
     let counts = change.commit("finish").await?.campaign.counts;
     info!(campaign = id, counts.accepted, counts.failed, counts.unconfirmed, counts.no_device, "finished");
     Ok(())

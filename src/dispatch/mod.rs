@@ -20,68 +20,112 @@ mod stopwatch;
 
 use std::{
     collections::{HashMap, HashSet},
+    mem,
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::Context;
+use futures::FutureExt;
 use sqlx::types::Text;
-use tokio::task::JoinSet;
+use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
+pub(crate) use self::recovery::take_over_orphans;
 use self::{lane::Lanes, run::Run};
 use crate::{
-    Fanfare,
+    Config, Fanfare, Live, Provider,
     campaign::{Campaign, CampaignId, Change, State},
     jobs::{Until, Worker},
     store::Topic,
+    vitals,
+    webhook::{self, Event},
 };
 
 /// How long the last outcomes may take to store, once the last request has timed out.
 const RECORDING_GRACE: Duration = Duration::from_secs(15);
+const SHORTEST_POLL: Duration = Duration::from_millis(10);
 
 pub struct Scheduler {
     fanfare: Fanfare,
+    reloads: watch::Receiver<Arc<Config>>,
     worker: Arc<Worker>,
-    lanes: Lanes,
+    lanes: Arc<Lanes>,
     /// The latest run of each campaign. An earlier one may still be draining in `tasks`.
     runs: HashMap<CampaignId, Arc<Run>>,
     tasks: JoinSet<()>,
+    /// When the latest run started.
+    started_at: Option<Instant>,
+    /// What this worker had a lease for at the last poll.
+    sending: HashSet<(CampaignId, Provider)>,
+}
+
+/// Fails if a key file cannot be used. It contacts no provider.
+pub(crate) fn check_keys(config: &Config) -> anyhow::Result<()> {
+    Lanes::open(config).map(drop)
 }
 
 impl Scheduler {
     /// Fails if a key file cannot be used. It contacts no provider.
-    pub fn new(fanfare: &Fanfare, worker: Arc<Worker>) -> anyhow::Result<Self> {
-        let (fanfare, lanes) = (fanfare.clone(), Lanes::open(&fanfare.config)?);
-        Ok(Self { fanfare, worker, lanes, runs: HashMap::new(), tasks: JoinSet::new() })
+    pub fn new(live: &Live, worker: Arc<Worker>) -> anyhow::Result<Self> {
+        let (reloads, fanfare) = (live.subscribe(), live.current());
+        Ok(Self {
+            lanes: Arc::new(Lanes::open(&fanfare.config)?),
+            fanfare,
+            reloads,
+            worker,
+            runs: HashMap::new(),
+            tasks: JoinSet::new(),
+            started_at: None,
+            sending: HashSet::new(),
+        })
     }
 
     /// Sends until it is time to stop, then waits for what is in flight and records it.
     pub async fn run(mut self, until: Until, stop: &CancellationToken) -> anyhow::Result<()> {
-        let settings = self.fanfare.config.dispatch.clone();
         let mut wakeups = self.fanfare.store.wakeups(Topic::Campaigns);
-        while let Some(polled) = stop.run_until_cancelled(self.poll(stop)).await {
+        while let Some(polled) = stop.run_until_cancelled(vitals::turn("scheduler", self.poll(stop))).await {
             match polled {
                 Ok(()) if until == Until::NothingIsDue && self.tasks.is_empty() => break,
                 Ok(()) => {}
                 Err(error) => warn!("cannot poll for campaigns: {error:#}"),
             }
-            stop.run_until_cancelled(wakeups.wait(settings.poll_interval)).await;
+            stop.run_until_cancelled(wakeups.wait(self.until_next_poll())).await;
         }
+        let request_timeout = self.fanfare.config.dispatch.request_timeout;
         let drained = async { while self.tasks.join_next().await.is_some() {} };
-        tokio::time::timeout(settings.request_timeout + RECORDING_GRACE, drained)
+        tokio::time::timeout(request_timeout + RECORDING_GRACE, drained)
             .await
             .context("the database did not take the last outcomes; those sends will be unconfirmed")
     }
 
+    /// A run that has yet to lease a share is watched closely, because the rates change when it does.
+    fn until_next_poll(&self) -> Duration {
+        let young = self.started_at.map_or(Duration::MAX, |at| at.elapsed().max(SHORTEST_POLL));
+        young.min(self.fanfare.config.dispatch.poll_interval)
+    }
+
+    /// Ends the runs as a pause would, for the same poll to start them again on lanes with the new settings.
+    fn reload(&mut self) -> anyhow::Result<()> {
+        let config = self.reloads.borrow_and_update().clone();
+        let lanes = Lanes::open(&config).context("keeping the old keys and rates")?;
+        lanes.carry_on_from(&self.lanes);
+        (self.lanes, self.fanfare.config) = (Arc::new(lanes), config);
+        self.runs.drain().for_each(|(_, run)| run.stop.cancel());
+        Ok(())
+    }
+
     async fn poll(&mut self, stop: &CancellationToken) -> anyhow::Result<()> {
+        if self.reloads.has_changed().unwrap_or(false) {
+            self.reload()?;
+        }
         while let Some(ended) = self.tasks.try_join_next() {
             if let Err(error) = ended {
                 error!(%error, "a run failed; its shares will be taken over");
             }
         }
-        recovery::take_over_orphans(&self.fanfare, &self.worker).await?;
+        take_over_orphans(&self.fanfare, &self.worker).await?;
 
         let mut running = Vec::new();
         for campaign in self.fanfare.store.due_campaigns(self.fanfare.store.now()).await? {
@@ -99,6 +143,7 @@ impl Scheduler {
                 self.start(campaign, stop).await?;
             }
         }
+        self.lanes.iter().for_each(|lane| lane.meter.show(lane.rate(), lane.breaker.trouble().is_none()));
         self.divide_rates().await
     }
 
@@ -119,6 +164,7 @@ impl Scheduler {
             Some(reason) => {
                 warn!(campaign = id, reason, "expired");
                 change.enter(State::Expired, reason);
+                webhook::announce(&self.fanfare, &mut change, Event::Expired).await?;
                 change.commit("expire").await.map(|_| None)
             }
             None if status.state == State::Scheduled => {
@@ -135,8 +181,11 @@ impl Scheduler {
         match Run::new(&self.fanfare, &self.worker, campaign, stop.child_token()) {
             Ok(run) => {
                 info!(campaign = id, waiting = run.campaign.counts.waiting, "sending");
-                let lanes = self.lanes.of(&run.campaign.app);
-                self.tasks.spawn(driver::drive(run.clone(), lanes));
+                let lanes = self.lanes.clone();
+                let drive = driver::drive(run.clone(), lanes.of(&run.campaign.app));
+                // The lanes' breakers must outlast a reload for as long as the run does.
+                self.tasks.spawn(drive.map(|()| drop(lanes)));
+                self.started_at = Some(Instant::now());
                 self.runs.insert(id, run);
                 Ok(())
             }
@@ -146,12 +195,18 @@ impl Scheduler {
     }
 
     /// Workers that send through one lane, or for one campaign, each take an equal part of its rate.
-    async fn divide_rates(&self) -> anyhow::Result<()> {
+    async fn divide_rates(&mut self) -> anyhow::Result<()> {
         if self.runs.is_empty() {
             return Ok(());
         }
-        let mut others = self.fanfare.store.senders().await?;
-        others.retain(|(worker, ..)| *worker != self.worker.id());
+        let senders = self.fanfare.store.senders().await?;
+        let (ours, others): (Vec<_>, _) =
+            senders.into_iter().partition(|(worker, ..)| *worker == self.worker.id());
+        let sending = ours.into_iter().map(|(_, campaign, _, Text(provider))| (campaign, provider)).collect();
+        if mem::replace(&mut self.sending, sending) != self.sending && !others.is_empty() {
+            // Until they hear of it, the others send at their old part.
+            self.fanfare.store.wake(Topic::Campaigns).await;
+        }
         for lane in self.lanes.iter() {
             let on_lane = others
                 .iter()

@@ -18,6 +18,7 @@ use crate::{
         share::{Claim, Share},
     },
     jobs::LeaseId,
+    metrics, vitals,
 };
 
 /// How long outcomes wait for a claim to share a commit with.
@@ -84,7 +85,7 @@ impl Recorder {
             let _timer = run.stopwatch.start(Stage::Record);
             let mut is_repeat = false;
             let grants = loop {
-                match batch.commit(run, is_repeat).await {
+                match vitals::turn("writer", batch.commit(run, is_repeat)).await {
                     Ok(grants) => break grants,
                     Err(_) if is_repeat => {}
                     Err(error) => {
@@ -94,6 +95,7 @@ impl Recorder {
                 is_repeat = true;
                 tokio::time::sleep(BEFORE_TRYING_AGAIN).await;
             };
+            metrics::count_sends(&run.campaign.app, batch.notes.iter().map(|note| &note.delivery));
             for ((_, reply), granted) in batch.requests.into_iter().zip(grants) {
                 let _ = reply.send(granted);
             }

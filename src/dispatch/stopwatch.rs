@@ -7,7 +7,10 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::campaign::{Stage, Stages};
+use crate::{
+    campaign::{Stage, Stages},
+    metrics,
+};
 
 #[derive(Default)]
 pub struct Stopwatch(Mutex<[Dial; 5]>);
@@ -33,11 +36,13 @@ impl Stopwatch {
         work.await
     }
 
-    /// The time since the last call.
+    /// The time since the last call, which also goes to the metrics.
     pub fn take(&self) -> Stages {
-        Stages::from_micros(
+        let spent = Stages::from_micros(
             self.0.lock().each_mut().map(|dial| mem::take(&mut dial.catch_up().busy).as_micros() as i64),
-        )
+        );
+        metrics::count_time(&spent);
+        spent
     }
 }
 

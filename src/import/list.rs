@@ -19,6 +19,7 @@ use super::{
 use crate::{
     Fanfare, Time, export,
     jobs::{JobId, Progress},
+    retention,
     store::Tx,
 };
 
@@ -145,7 +146,11 @@ async fn still_importing(tx: &mut Tx, list: ListId) -> anyhow::Result<()> {
 }
 
 /// A list's rejected rows, as CSV of line, cause and cell.
-pub fn rejected_rows(fanfare: &Fanfare, list: ListId) -> impl Stream<Item = anyhow::Result<Bytes>> + use<> {
+pub async fn rejected_rows(
+    fanfare: &Fanfare,
+    list: ListId,
+) -> anyhow::Result<impl Stream<Item = anyhow::Result<Bytes>> + use<>> {
+    retention::expect_list_rows(&fanfare.store, list).await?;
     let store = fanfare.store.clone();
     let pages = export::pages(
         |row: &Rejected| row.line,
@@ -154,9 +159,9 @@ pub fn rejected_rows(fanfare: &Fanfare, list: ListId) -> impl Stream<Item = anyh
             async move { store.rejected_rows(list, after, ROWS_PER_PAGE).await }
         },
     );
-    export::csv(&["line", "cause", "cell"], pages, |chunk, row| {
+    Ok(export::csv(&["line", "cause", "cell"], pages, |chunk, row| {
         chunk.text_row(&[&row.line.to_string(), &row.cause, &row.cell])
-    })
+    }))
 }
 
 pub async fn needs_clean_up(fanfare: &Fanfare) -> anyhow::Result<bool> {

@@ -57,9 +57,14 @@ impl Runner {
         }
     }
 
-    pub fn register<J: Job>(mut self, context: J::Context) -> Self {
+    pub fn register<J: Job>(self, context: J::Context) -> Self {
+        self.register_with::<J>(move || context.clone())
+    }
+
+    /// Registers a type whose context is made anew for each job.
+    pub fn register_with<J: Job>(mut self, context: impl Fn() -> J::Context + Send + Sync + 'static) -> Self {
         let start: Start = Box::new(move |input, progress| {
-            let context = context.clone();
+            let context = context();
             Box::pin(async move {
                 let output = serde_json::from_str::<J>(&input)?.run(context, progress).await?;
                 Ok(serde_json::to_string(&output)?)

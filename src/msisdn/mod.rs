@@ -11,7 +11,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::plan::Region;
-pub(crate) use self::spelling::is_invisible;
+pub(crate) use self::spelling::{digits_in, is_invisible};
 use self::{
     plan::{Fit, Reading},
     spelling::Spelling,

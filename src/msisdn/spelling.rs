@@ -58,6 +58,11 @@ pub fn is_invisible(c: char) -> bool {
     matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
+/// Every digit in some text, in ASCII.
+pub fn digits_in(text: &str) -> String {
+    text.chars().filter_map(fold).filter(char::is_ascii_digit).collect()
+}
+
 /// The ASCII twin of a character, or nothing for one that cannot be seen.
 fn fold(c: char) -> Option<char> {
     Some(match c {

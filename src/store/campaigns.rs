@@ -68,6 +68,13 @@ impl Store {
         sql!("SELECT all_paused FROM controls").value(self).await
     }
 
+    /// How many campaigns have a share that waits for a person.
+    pub async fn count_held(&self) -> Result<i64> {
+        sql!("SELECT COUNT(DISTINCT id) FROM holds JOIN campaigns ON id = campaign_id WHERE ended_at IS NULL")
+            .value(self)
+            .await
+    }
+
     pub async fn holds(&self, id: CampaignId) -> Result<BTreeMap<Provider, String>> {
         let holds = sql!("SELECT provider, reason FROM holds WHERE campaign_id = $1", id).all(self).await?;
         Ok(holds.into_iter().map(|(Text(provider), reason)| (provider, reason)).collect())

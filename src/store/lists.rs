@@ -145,7 +145,7 @@ impl Tx {
         Ok(discard.count(self).await? == 1)
     }
 
-    /// Deletes some rows of a discarded list, and the list after its last. Returns whether any remains.
+    /// Deletes some rows of a list, and a discarded list itself after its last. Returns whether any remains.
     pub async fn shrink_list(&mut self, list: ListId, rows: usize) -> Result<bool> {
         let recipients = sql!(
             "DELETE FROM recipients WHERE list_id = $1 AND msisdn <= (SELECT MAX(msisdn) FROM
@@ -161,7 +161,7 @@ impl Tx {
         );
         let remains = recipients.count(self).await? > 0 || rejected.count(self).await? > 0;
         if !remains {
-            sql!("DELETE FROM lists WHERE id = $1", list).run(self).await?;
+            sql!("DELETE FROM lists WHERE id = $1 AND state = 'discarded'", list).run(self).await?;
         }
         Ok(remains)
     }

@@ -6,15 +6,18 @@
 mod access;
 mod audience;
 mod audit;
+mod backup;
 mod campaigns;
 mod deliveries;
 mod devices;
+mod erasure;
 mod history;
 mod jobs;
 mod lists;
 mod open;
 mod presence;
 mod query;
+mod retention;
 mod shares;
 mod uploads;
 mod wakeups;
@@ -34,6 +37,7 @@ use self::query::sql;
 pub(crate) use self::query::text_column;
 pub use self::{
     audience::Target,
+    backup::{copy_sqlite, mark_as_backup, replace_sqlite},
     jobs::Leased,
     presence::Presence,
     shares::Backlog,

@@ -42,8 +42,7 @@ async fn sqlite(file: &Path) -> anyhow::Result<Pools> {
     let file = file.canonicalize()?;
 
     // sqlx takes no lock around SQLite's migrations, and the switch to WAL does not wait for one.
-    let migrating = create_private(&lock_folder(&file)?.join("migration"))?;
-    let _migrating = tokio::task::spawn_blocking(move || migrating.lock().map(|()| migrating)).await??;
+    let _migrating = keep_from_opening(&file).await?;
 
     let options = SqliteConnectOptions::new()
         .filename(&file)
@@ -101,15 +100,26 @@ fn migrated(result: Result<(), MigrateError>) -> anyhow::Result<()> {
     Ok(result?)
 }
 
+/// Makes other processes wait to open a SQLite database, until the lock that it returns is dropped.
+pub(super) async fn keep_from_opening(database: &Path) -> anyhow::Result<File> {
+    let lock = create_private(&lock_folder(database)?.join("migration"))?;
+    Ok(tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??)
+}
+
+pub(super) fn with_suffix(file: &Path, suffix: &str) -> PathBuf {
+    let mut name = file.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
 /// The folder beside a SQLite database that holds its lock files.
 pub(super) fn lock_folder(database: &Path) -> io::Result<PathBuf> {
-    let mut folder = database.as_os_str().to_owned();
-    folder.push("-locks");
-    let folder = PathBuf::from(folder);
+    let folder = with_suffix(database, "-locks");
     if !folder.exists() {
         std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700)
             .create(&folder)?;
-        hand_over(&folder, database)?;
+        // A restore may find no database to take the owner from.
+        hand_over(&folder, &if database.exists() { database.into() } else { folder.join("..") })?;
     }
     Ok(folder)
 }

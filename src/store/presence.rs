@@ -62,15 +62,31 @@ impl Drop for Presence {
     }
 }
 
-fn lock_file(folder: &Path, worker: i64) -> io::Result<Presence> {
+pub(super) fn is_any_present(database: &Path) -> io::Result<bool> {
+    Ok(count_living(&lock_folder(database)?)? > 0)
+}
+
+/// Counts the workers that are alive, and removes the files of those that are not.
+fn count_living(folder: &Path) -> io::Result<usize> {
+    let mut living = 0;
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if entry.file_name().to_string_lossy().parse::<i64>().is_ok() && !is_locked(&entry.path())? {
+        if entry.file_name().to_string_lossy().parse::<i64>().is_err() {
+            continue;
+        }
+        if is_locked(&entry.path())? {
+            living += 1;
+        } else {
             // Another worker may have removed it first.
             let _ = fs::remove_file(entry.path());
         }
     }
-    // It takes its real name only once locked, or the loop above could remove it in between.
+    Ok(living)
+}
+
+fn lock_file(folder: &Path, worker: i64) -> io::Result<Presence> {
+    count_living(folder)?;
+    // It takes its real name only once locked, or that count could remove it in between.
     let (unlocked, path) = (folder.join(format!("{worker}.new")), folder.join(worker.to_string()));
     let lock = create_private(&unlocked)?;
     lock.lock()?;

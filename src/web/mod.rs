@@ -11,6 +11,7 @@ mod api;
 mod caller;
 mod download;
 mod guard;
+pub mod monitor;
 mod pages;
 mod problem;
 mod routes;
@@ -30,7 +31,7 @@ pub use self::{
     routes::{Route, Routes, Rule},
     visitor::{SetCookie, Visitor},
 };
-use crate::{Config, Fanfare, jobs::Worker};
+use crate::{Config, Fanfare, Live, jobs::Worker};
 
 /// What every request shares.
 #[derive(Clone)]
@@ -50,14 +51,14 @@ impl Web {
 
 /// Everything that is served.
 pub fn routes() -> Routes {
-    api::routes().merge(pages::routes())
+    api::routes().merge(pages::routes()).merge(monitor::routes())
 }
 
 /// Takes the port. It comes before any other work, so that a second daemon fails at once.
 pub async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    let listener = TcpListener::bind(address)
-        .await
-        .with_context(|| format!("cannot listen on {address}; set another `listen` in the settings"))?;
+    let listener = TcpListener::bind(address).await.with_context(|| {
+        format!("cannot listen on {address}; choose another address in `listen` or `--metrics-listen`")
+    })?;
     tracing::info!("listening on http://{}", listener.local_addr()?);
     Ok(listener)
 }
@@ -65,14 +66,12 @@ pub async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
 /// Answers requests until it is time to stop, and then finishes those that have begun.
 pub async fn serve(
     listener: TcpListener,
-    fanfare: &Fanfare,
-    config: watch::Receiver<Arc<Config>>,
+    routes: Routes,
+    live: &Live,
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
-    if fanfare.store.users().await?.is_empty() {
-        tracing::info!("nobody can sign in yet; add the first admin with `fanfare user add NAME`");
-    }
-    let web = Web { fanfare: fanfare.clone(), config, worker: Worker::join(&fanfare.store).await? };
-    server::run(listener, guard::around(routes().into_router(web)), stop).await;
+    let web =
+        Web { fanfare: live.current(), config: live.subscribe(), worker: Worker::join(&live.store).await? };
+    server::run(listener, guard::around(routes.into_router(web)), stop).await;
     Ok(())
 }

@@ -63,7 +63,7 @@ async fn rejected_rows_are_exported_with_line_and_cause(db: Db) {
     let fanfare = site.open().await;
     let list =
         store(&fanfare, "name,mobile\r\nA,0612345601\r\n\r\nB,3.36E+10\r\nC,=cmd()\r\nD,\r\nE,06\x001").await;
-    let chunks: Vec<_> = import::rejected_rows(&fanfare, list.id).try_collect().await.unwrap();
+    let chunks: Vec<_> = import::rejected_rows(&fanfare, list.id).await.unwrap().try_collect().await.unwrap();
     let expected = "line,cause,cell\n\
                     4,digits lost to scientific notation; export the column as text,3.36E+10\n\
                     5,not a phone number,'=cmd()\n\

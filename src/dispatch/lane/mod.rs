@@ -21,7 +21,7 @@ use tokio::{
 
 use self::{breaker::Breaker, pace::Pace, turns::Turns};
 use super::{limiter::Limiter, stopwatch::Stopwatch};
-use crate::{Config, Provider, campaign::Stage};
+use crate::{Config, Provider, campaign::Stage, metrics::LaneMeter};
 
 pub type Place<'a> = turns::Place<'a, Limiter>;
 
@@ -36,6 +36,7 @@ pub struct Lane {
     pub provider: Provider,
     pub settings: Settings,
     pub breaker: Breaker,
+    pub meter: LaneMeter,
     network: Network,
     request_timeout: Duration,
     client: Mutex<Arc<dyn Client>>,
@@ -85,6 +86,7 @@ impl Lanes {
                     provider,
                     settings,
                     breaker: Breaker::default(),
+                    meter: LaneMeter::new(name, provider),
                     network: network.clone(),
                     request_timeout: config.dispatch.request_timeout,
                     client: Mutex::new(client),
@@ -98,6 +100,15 @@ impl Lanes {
             }
         }
         Ok(Self { lanes, _breakers: breakers })
+    }
+
+    /// Keeps what the lanes before a reload had learnt, so that it is neither a slow start nor a flood.
+    pub fn carry_on_from(&self, old: &Self) {
+        for lane in self.iter() {
+            if let Some(old) = old.iter().find(|old| (&old.app, old.provider) == (&lane.app, lane.provider)) {
+                lane.pace.lock().carry_on_from(&old.pace.lock());
+            }
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Lane>> {
@@ -176,6 +187,7 @@ impl Lane {
     /// Learns what an answer says of the provider as a whole.
     pub fn observe(&self, answer: &Answer, tokens: &[Bytes], written: Instant) {
         let now = Instant::now();
+        self.meter.answered(&answer.verdict, now - written);
         match answer.verdict {
             Verdict::Throttled { retry_after } => {
                 self.breaker

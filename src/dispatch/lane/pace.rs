@@ -18,6 +18,7 @@ const LARGEST_WINDOW: usize = 8192;
 const RECOVERY: Duration = Duration::from_secs(45);
 const BUCKET: Duration = Duration::from_millis(50);
 
+#[derive(Clone)]
 pub struct Pace {
     provider: Provider,
     limit: f64,
@@ -51,6 +52,11 @@ impl Pace {
             latency: Duration::from_millis(250),
             commits: Default::default(),
         }
+    }
+
+    pub fn carry_on_from(&mut self, old: &Self) {
+        *self =
+            Self { limit: self.limit, ramp_up: self.ramp_up, quota_window: self.quota_window, ..old.clone() };
     }
 
     /// Devices a second.

@@ -121,7 +121,7 @@ async fn count_reach(
 /// Download the rejected rows, each with its line and cause
 #[utoipa::path(get, path = "/lists/{id}/rejected", responses((status = OK, content_type = "text/csv")))]
 async fn export_rejected(Caller { fanfare, .. }: Caller, Path(id): Path<i64>) -> Result<Response> {
-    Ok(csv(&format!("rejected-{id}"), import::rejected_rows(&fanfare, find(&fanfare, id).await?.id)))
+    Ok(csv(&format!("rejected-{id}"), import::rejected_rows(&fanfare, find(&fanfare, id).await?.id).await?))
 }
 
 async fn find(fanfare: &Fanfare, id: ListId) -> Result<List> {

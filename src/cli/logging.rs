@@ -1,0 +1,97 @@
+//! The log: lines on standard error, or entries with fields where that leads to the journal.
+
+use std::{
+    fmt::{self, Write},
+    io::{self, IsTerminal},
+    os::unix::net::UnixDatagram,
+};
+
+use tracing::{Event, Level, Subscriber, field::Field};
+use tracing_subscriber::{EnvFilter, Layer, layer::Context, prelude::*};
+
+const JOURNAL_SOCKET: &str = "/run/systemd/journal/socket";
+
+pub fn start() {
+    let wanted = std::env::var("FANFARE_LOG").unwrap_or_else(|_| "info".into());
+    // Other crates log access tokens and request bodies at their finer levels.
+    let filter = EnvFilter::new(format!("error,fanfare={wanted}"));
+    let journal = Journal::behind_stderr();
+    let lines = journal.is_none().then(|| {
+        let colours = io::stderr().is_terminal();
+        tracing_subscriber::fmt::layer().with_target(false).with_ansi(colours).with_writer(io::stderr)
+    });
+    tracing_subscriber::registry().with(filter).with(journal).with(lines).init();
+}
+
+/// Writes each field both as the journal's own, for `journalctl CAMPAIGN=7`, and into the message.
+/// tracing-journald does only the first, and `journalctl` would then show "paused" without the reason.
+struct Journal(UnixDatagram);
+
+impl Journal {
+    fn behind_stderr() -> Option<Self> {
+        // The variable is inherited, so it counts only if it names this process's own stream.
+        let (stream, stderr) = (std::env::var("JOURNAL_STREAM").ok()?, rustix::fs::fstat(io::stderr()).ok()?);
+        (stream == format!("{}:{}", stderr.st_dev, stderr.st_ino)).then_some(())?;
+        let socket = UnixDatagram::unbound().ok()?;
+        socket.connect(JOURNAL_SOCKET).ok().map(|()| Self(socket))
+    }
+}
+
+impl<S: Subscriber> Layer<S> for Journal {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let (mut entry, mut message) = (Entry::default(), String::new());
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            let value = format!("{value:?}");
+            if field.name() == "message" {
+                message.insert_str(0, &value);
+            } else {
+                let _ = write!(message, " {field}={value}");
+                let bare = value.strip_prefix('"').and_then(|value| value.strip_suffix('"'));
+                entry.add(&field.name().to_uppercase().replace('.', "_"), bare.unwrap_or(&value));
+            }
+        });
+        let priority = match *event.metadata().level() {
+            Level::ERROR => "3",
+            Level::WARN => "4",
+            Level::INFO => "6",
+            _ => "7",
+        };
+        entry.add("MESSAGE", &message);
+        entry.add("PRIORITY", priority);
+        entry.add("SYSLOG_IDENTIFIER", "fanfare");
+        if self.0.send(&entry.0).is_err() {
+            let _ = io::Write::write_all(&mut io::stderr(), format!("<{priority}>{message}\n").as_bytes());
+        }
+    }
+}
+
+/// Fields in the journal's native protocol, in the form that allows any value.
+#[derive(Default)]
+struct Entry(Vec<u8>);
+
+impl Entry {
+    fn add(&mut self, name: &str, value: &str) {
+        let length = (value.len() as u64).to_le_bytes();
+        self.0.extend([name.as_bytes(), b"\n", &length, value.as_bytes(), b"\n"].concat());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_has_its_fields_on_their_own_and_in_the_message() {
+        let (ours, journal) = UnixDatagram::pair().unwrap();
+        tracing::subscriber::with_default(tracing_subscriber::registry().with(Journal(ours)), || {
+            tracing::warn!(campaign = 7, reason = "key", "paused");
+        });
+        let mut entry = [0; 256];
+        let length = journal.recv(&mut entry).unwrap();
+        assert_eq!(
+            str::from_utf8(&entry[..length]).unwrap().replace("\0\0\0\0\0\0\0", ":"),
+            "CAMPAIGN\n\x01:7\nREASON\n\x03:key\nMESSAGE\n\x1e:paused campaign=7 reason=\"key\"\n\
+             PRIORITY\n\x01:4\nSYSLOG_IDENTIFIER\n\x07:fanfare\n"
+        );
+    }
+}

@@ -1,0 +1,175 @@
+//! Removes one person: their devices, their row in every list, and what became of it in every campaign.
+//!
+//! They leave each campaign's total along with its counts, so the counts still add up and an export
+//! still has a row for each. An opt-out stays. An erasure that is cut short is finished by repeating it.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use serde::Serialize;
+
+use crate::{
+    Fanfare, Msisdn, Refusal,
+    campaign::{Campaign, CampaignId, Change, State, delivery::recipient_state, ledger},
+    dispatch,
+    import::ListId,
+    jobs::Worker,
+    msisdn,
+    store::{Topic, Tx},
+};
+
+/// A rejected cell is the person's if it has these last digits of their number, however it spaces them.
+const TELLING_DIGITS: usize = 8;
+const PAGE: usize = 5000;
+/// Beyond the request timeout, for the lease of a frozen worker to run out.
+const PATIENCE: Duration = Duration::from_secs(30);
+const BETWEEN_TRIES: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Default, Serialize)]
+pub struct Erased {
+    pub devices: u64,
+    pub lists: u64,
+    pub campaigns: u64,
+    pub rejected_rows: u64,
+}
+
+struct Erasure<'a> {
+    fanfare: &'a Fanfare,
+    number: Msisdn,
+    erased: Erased,
+    /// The campaigns that it has paused, with the revision that shows that nobody has changed them since.
+    paused: BTreeMap<CampaignId, i64>,
+}
+
+/// Once it has returned, nothing more is sent to the number until a device is registered for it again.
+pub async fn erase(fanfare: &Fanfare, number: Msisdn) -> anyhow::Result<Erased> {
+    let mut erasure = Erasure { fanfare, number, erased: Erased::default(), paused: BTreeMap::new() };
+    // Devices go first, so that sending to them ends even if a later step fails.
+    erasure.devices().await?;
+    for list in fanfare.store.lists_with(number).await? {
+        let left = erasure.leave(list).await;
+        left.and(erasure.resume().await)?;
+    }
+    erasure.rejected_rows().await?;
+    fanfare.audit_alone("number.erase", &format!("number {number:?}"), &erasure.erased, ()).await?;
+    Ok(erasure.erased)
+}
+
+impl Erasure<'_> {
+    async fn devices(&mut self) -> anyhow::Result<()> {
+        let store = &self.fanfare.store;
+        let hashes = store.token_hashes_of(self.number).await?;
+        let mut tx = store.begin().await?;
+        tx.advance_device_clock().await?;
+        self.erased.devices = tx.delete_devices_of(self.number).await?;
+        tx.unindex_tokens(&Vec::from_iter(hashes.into_iter().map(|hash| (hash, self.number)))).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Leaves a list and its campaigns. A worker that has the number in a share would write it back, so
+    /// that campaign is paused until the share has been returned.
+    async fn leave(&mut self, list: ListId) -> anyhow::Result<()> {
+        let deadline = Instant::now() + self.fanfare.config.dispatch.request_timeout + PATIENCE;
+        while let Some(busy) = self.try_to_leave(list).await? {
+            if Instant::now() > deadline {
+                let message = format!("campaign {busy} still has the number in flight; erase it again");
+                return Err(Refusal::Conflict(message).into());
+            }
+            self.pause(busy).await?;
+            // The share's worker may be dead, with no other running to notice.
+            dispatch::take_over_orphans(self.fanfare, &*Worker::join(&self.fanfare.store).await?).await?;
+            tokio::time::sleep(BETWEEN_TRIES).await;
+        }
+        Ok(())
+    }
+
+    /// Changes nothing if a campaign has the number in a leased share, and returns that campaign.
+    async fn try_to_leave(&mut self, list: ListId) -> anyhow::Result<Option<CampaignId>> {
+        let mut tx = self.fanfare.store.begin().await?;
+        if !tx.delete_recipient(list, self.number).await? {
+            return Ok(None);
+        }
+        let campaigns = tx.campaigns_of_list(list).await?;
+        for &id in &campaigns {
+            let Some(campaign) = tx.lock_campaign(id).await? else { continue };
+            if !self.leave_shares(&mut tx, id).await? {
+                return Ok(Some(id));
+            }
+            self.leave_campaign(&mut tx, campaign).await?;
+        }
+        tx.commit().await?;
+        self.fanfare.store.wake(Topic::Campaigns).await;
+        self.erased.lists += 1;
+        self.erased.campaigns += campaigns.len() as u64;
+        Ok(None)
+    }
+
+    /// Returns whether it could.
+    async fn leave_shares(&self, tx: &mut Tx, id: CampaignId) -> anyhow::Result<bool> {
+        for (job, is_leased) in tx.shares_with(id, self.number).await? {
+            if is_leased {
+                return Ok(false);
+            }
+            let (mut share, _) = tx.share(job).await?;
+            share.entries.retain(|entry| entry.msisdn != self.number);
+            if share.entries.is_empty() {
+                tx.delete_jobs(&[job]).await?;
+            } else {
+                tx.save_share(job, &share).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    async fn leave_campaign(&self, tx: &mut Tx, mut campaign: Campaign) -> anyhow::Result<()> {
+        let old = tx.deliveries_to(campaign.id, &[self.number]).await?;
+        tx.delete_deliveries_to(campaign.id, self.number).await?;
+        // Retention may already have taken the rows that would say how the number was counted.
+        if campaign.pruned_at.is_none() {
+            tx.uncount(campaign.id, recipient_state(&old)).await?;
+            tx.add_tallies(campaign.id, &ledger::tallies_without(&old)).await?;
+        }
+        if campaign.status.state == State::Running {
+            // A worker may have read the number and not yet put it in a share. This makes it read again.
+            campaign.status.revision += 1;
+            tx.save_status(campaign.id, &campaign.status).await?;
+        }
+        Ok(())
+    }
+
+    async fn pause(&mut self, id: CampaignId) -> anyhow::Result<()> {
+        let mut change = Change::begin(self.fanfare, id).await?;
+        if change.status().state == State::Running {
+            change.enter(State::Paused, "a number is being erased; resume it if this lasts".to_owned());
+            self.paused.insert(id, change.commit("pause").await?.campaign.status.revision);
+        }
+        Ok(())
+    }
+
+    async fn resume(&mut self) -> anyhow::Result<()> {
+        while let Some((id, revision)) = self.paused.pop_first() {
+            let mut change = Change::begin(self.fanfare, id).await?;
+            if change.status().revision == revision {
+                change.run().await?;
+                change.commit("resume").await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn rejected_rows(&mut self) -> anyhow::Result<()> {
+        let (store, digits) = (&self.fanfare.store, self.number.0.to_string());
+        let ending = &digits[digits.len().saturating_sub(TELLING_DIGITS)..];
+        let (mut after, mut theirs) = ((0, 0), Vec::new());
+        while let page @ [.., (list, line, _)] = &store.rejected_cells(after, PAGE).await?[..] {
+            let matching = page.iter().filter(|(.., cell)| msisdn::digits_in(cell).contains(ending));
+            theirs.extend(matching.map(|&(list, line, _)| (list, line)));
+            after = (*list, *line);
+        }
+        let mut tx = store.begin().await?;
+        self.erased.rejected_rows = tx.blank_rejected_cells(&theirs).await?;
+        Ok(tx.commit().await?)
+    }
+}

@@ -1,0 +1,113 @@
+//! Finding and deleting what is kept about one number.
+
+use super::{Result, Store, Tx, query::json, sql};
+use crate::{
+    Msisdn,
+    campaign::{CampaignId, Fate, share::Entry},
+    import::ListId,
+    jobs::JobId,
+};
+
+impl Store {
+    /// The hashes that lead to a number. It reads the whole index, and so is kept out of transactions.
+    pub async fn token_hashes_of(&self, number: Msisdn) -> Result<Vec<i64>> {
+        sql!("SELECT hash FROM token_index WHERE msisdn = $1", number).values(self).await
+    }
+
+    pub async fn lists_with(&self, number: Msisdn) -> Result<Vec<ListId>> {
+        // Probes the key of recipients once for each list.
+        sql!(
+            "SELECT id FROM lists WHERE (SELECT TRUE FROM recipients WHERE list_id = id AND msisdn = $1) ORDER BY id",
+            number
+        )
+        .values(self)
+        .await
+    }
+
+    /// The list, line and cell of the rejected rows after `after`, in every list.
+    pub async fn rejected_cells(
+        &self,
+        after: (ListId, i64),
+        most: usize,
+    ) -> Result<Vec<(ListId, i64, String)>> {
+        sql!(
+            "SELECT list_id, line, cell FROM rejected_rows WHERE (list_id, line) > ($1, $2)
+             ORDER BY list_id, line LIMIT $3",
+            after.0,
+            after.1,
+            most
+        )
+        .all(self)
+        .await
+    }
+}
+
+impl Tx {
+    pub async fn delete_devices_of(&mut self, number: Msisdn) -> Result<u64> {
+        sql!("DELETE FROM devices WHERE msisdn = $1", number).count(self).await
+    }
+
+    /// Locks the list against new campaigns, and returns whether the number was still in it.
+    pub async fn delete_recipient(&mut self, list: ListId, number: Msisdn) -> Result<bool> {
+        self.list(list).await?;
+        let deleted = sql!("DELETE FROM recipients WHERE list_id = $1 AND msisdn = $2", list, number);
+        let deleted = deleted.count(self).await? as usize;
+        sql!("UPDATE lists SET erased = erased + $2 WHERE id = $1", list, deleted).run(self).await?;
+        Ok(deleted > 0)
+    }
+
+    pub async fn count_erased(&mut self, list: ListId) -> Result<i64> {
+        sql!("SELECT erased FROM lists WHERE id = $1", list).value(self).await
+    }
+
+    pub async fn campaigns_of_list(&mut self, list: ListId) -> Result<Vec<CampaignId>> {
+        sql!("SELECT id FROM campaigns WHERE list_id = $1 ORDER BY id", list).values(self).await
+    }
+
+    /// Locks the shares whose entries hold the number's bytes, and says of each whether it is leased.
+    pub async fn shares_with(&mut self, id: CampaignId, number: Msisdn) -> Result<Vec<(JobId, bool)>> {
+        sql!(
+            "SELECT id, worker IS NOT NULL FROM jobs WHERE id IN (
+                 SELECT job_id FROM shares JOIN share_entries USING (job_id)
+                 WHERE campaign_id = $1 AND instr(entries, $2) > 0)",
+            id,
+            Entry::encode_number(number)
+        )
+        .for_update()
+        .all(self)
+        .await
+    }
+
+    pub async fn delete_deliveries_to(&mut self, id: CampaignId, number: Msisdn) -> Result<()> {
+        sql!("DELETE FROM deliveries WHERE campaign_id = $1 AND msisdn = $2", id, number).run(self).await
+    }
+
+    /// Takes a recipient who is in `state` out of a campaign's counts and its total.
+    pub async fn uncount(&mut self, id: CampaignId, state: Fate) -> Result<()> {
+        sql!(
+            "UPDATE campaigns SET total = total - 1,
+                 waiting = waiting - CAST($2 = 'waiting' AS INTEGER),
+                 accepted = accepted - CAST($2 = 'accepted' AS INTEGER),
+                 failed = failed - CAST($2 = 'failed' AS INTEGER),
+                 unconfirmed = unconfirmed - CAST($2 = 'unconfirmed' AS INTEGER),
+                 no_device = no_device - CAST($2 = 'no_device' AS INTEGER),
+                 suppressed = suppressed - CAST($2 = 'suppressed' AS INTEGER)
+             WHERE id = $1",
+            id,
+            state.as_ref()
+        )
+        .run(self)
+        .await
+    }
+
+    /// Empties the cells of rejected rows, which keep their line and their cause.
+    pub async fn blank_rejected_cells(&mut self, rows: &[(ListId, i64)]) -> Result<u64> {
+        sql!(
+            "UPDATE rejected_rows SET cell = '' WHERE (list_id, line) IN
+                 (SELECT CAST(value->>0 AS BIGINT), CAST(value->>1 AS BIGINT) FROM jsonb_each($1))",
+            json(&rows)
+        )
+        .count(self)
+        .await
+    }
+}
