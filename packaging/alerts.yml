@@ -1,0 +1,66 @@
+# Prometheus rules for Fanfare, for a scrape job named "fanfare". operations.md has the fixes.
+groups:
+  - name: fanfare
+    rules:
+      - alert: FanfareDown
+        expr: up{job="fanfare"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. See `systemctl status fanfare`."
+
+      - alert: FanfareDatabaseDown
+        expr: fanfare_database_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its database. Sending waits until it can."
+
+      - alert: FanfareCampaignStuck
+        expr: max(fanfare_since_progress_seconds) > 300
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "A due campaign has sent nothing for {{ $value | humanizeDuration }}. `fanfare campaign show` says why."
+
+      - alert: FanfareCampaignHeld
+        expr: max(fanfare_campaigns_held) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "A provider refuses a campaign's key or payload. Run `fanfare doctor`, mend it, and resume."
+
+      - alert: FanfareLaneClosed
+        expr: min by (app, provider) (fanfare_lane_open) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.provider }} is down or throttling for {{ $labels.app }}."
+
+      - alert: FanfareThrottled
+        expr: sum by (app, provider) (increase(fanfare_throttled_requests_total[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.provider }} keeps throttling {{ $labels.app }}. Lower its `rate`, or raise the quota."
+
+      - alert: FanfareUnconfirmedSends
+        expr: >
+          sum by (app, provider) (increase(fanfare_sends_total{outcome="unconfirmed"}[10m]))
+          > 10 + 0.01 * sum by (app, provider) (increase(fanfare_sends_total[10m]))
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 1% of {{ $labels.app }}'s sends to {{ $labels.provider }} get no answer. Check the network and the proxy."
+
+      - alert: FanfareReloadFailed
+        expr: fanfare_reload_failed == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused its new settings, and may not start with them. Run `fanfare doctor`."
+
+      - alert: FanfareWebhookGivenUp
+        expr: increase(fanfare_webhooks_given_up_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "An event never reached the webhook. See `fanfare job list --state failed`."
