@@ -120,7 +120,8 @@ impl Separated {
     fn parse(&mut self, line: u64, text: &str) -> Option<Row> {
         // People type a space after a comma, where the parser would not see the quote that follows.
         let (spaced, tight) = (format!("{} \"", self.separator), format!("{}\"", self.separator));
-        let loose = text.match_indices(&spaced).any(|(at, _)| text[..at].matches('"').count() % 2 == 0);
+        let loose =
+            text.match_indices(&spaced).any(|(at, _)| text[..at].matches('"').count().is_multiple_of(2));
         let text = if loose { text.replace(&spaced, &tight) + "\n" } else { [text, "\n"].concat() };
 
         self.cells.resize(text.len(), 0);

@@ -87,11 +87,15 @@ fn entries_json(entries: &[(i64, Msisdn)]) -> String {
 
 /// Two tokens can share a hash, so the caller compares the tokens themselves.
 async fn by_hash(on: On<'_>, app: &str, hashes: &[i64]) -> Result<Vec<Device>> {
-    // Uses the key of token_index, then devices_by_number.
+    // Uses the key of token_index, then devices_by_number. JSON between the two steps fixes their order: given
+    // one join, PostgreSQL plans to scan the devices while they are few, and still does when they are millions.
     let found = sql!(
         select_devices!(
-            "FROM json_each($2) CROSS JOIN token_index t CROSS JOIN devices d
-             WHERE t.hash = CAST(value AS BIGINT) AND d.msisdn = t.msisdn AND d.token_hash = t.hash
+            "FROM jsonb_each((
+                 SELECT '[' || string_agg('[' || t.hash || ',' || t.msisdn || ']', ',') || ']'
+                 FROM json_each($2) CROSS JOIN token_index t WHERE t.hash = CAST(value AS BIGINT)
+             )) AS entry CROSS JOIN devices d
+             WHERE d.msisdn = CAST(entry.value->>1 AS BIGINT) AND d.token_hash = CAST(entry.value->>0 AS BIGINT)
                  AND d.app = $1"
         ),
         app,
