@@ -1,5 +1,7 @@
 //! Every integration test, in one binary so that it links once.
 
+mod access;
+mod api;
 mod chaos;
 mod commands;
 mod database_faults;
@@ -9,6 +11,7 @@ mod jobs;
 mod lists;
 mod provider_faults;
 mod reading;
+mod routes;
 mod sending;
 mod setup_faults;
 mod stopping;

@@ -3,6 +3,7 @@
 pub mod postgres;
 mod raw;
 pub mod rig;
+pub mod web;
 
 use std::{
     path::PathBuf,
