@@ -126,7 +126,7 @@ impl Store {
                  SELECT msisdn, device_id FROM deliveries
                  WHERE campaign_id = $1 AND msisdn > $2 AND state IN ($4, $5)
                  AND (SELECT retired_at IS NULL AND devices.msisdn = deliveries.msisdn
-                      FROM devices WHERE id = device_id))
+                      FROM devices WHERE id = deliveries.device_id))
              SELECT msisdn, device_id FROM wanted
              WHERE msisdn <= (SELECT MAX(msisdn) FROM (SELECT msisdn FROM wanted ORDER BY msisdn LIMIT $3) AS page)
              ORDER BY msisdn, device_id",
