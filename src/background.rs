@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Fanfare, Live, import,
     jobs::{Job, JobId, Jobs, Options, Progress, Queue, Record, Runner, Worker},
-    retention,
+    retention, rules,
     upload::{self, ImportDevices, ImportList},
     webhook,
 };
@@ -58,6 +58,7 @@ impl CleanUp {
     pub async fn enqueue_if_needed(fanfare: &Fanfare) -> anyhow::Result<()> {
         let is_needed = import::needs_clean_up(fanfare).await?
             || !upload::abandoned(fanfare).await?.is_empty()
+            || rules::needs_clean_up(fanfare).await?
             || retention::is_due(fanfare).await?;
         if is_needed && !fanfare.store.has_open_job(Self::QUEUE, Self::KIND).await? {
             fanfare.jobs().enqueue(&Self, Options::default()).await?;
@@ -77,6 +78,7 @@ impl Job for CleanUp {
         for upload in upload::abandoned(&fanfare).await? {
             progress.until_cancelled(upload::abandon(&fanfare, upload)).await??;
         }
+        progress.until_cancelled(rules::clean_up(&fanfare)).await??;
         progress.until_cancelled(import::clean_up(&fanfare)).await??;
         progress.until_cancelled(retention::prune(&fanfare)).await?
     }

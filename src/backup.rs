@@ -85,6 +85,8 @@ pub async fn make_safe(fanfare: &Fanfare) -> anyhow::Result<Restored> {
     }
     let mut tx = fanfare.store.begin().await?;
     tx.cancel_open_jobs(fanfare.store.now()).await?;
+    tx.abandon_messages("it was waiting in a backup that has been restored, and may have been sent since")
+        .await?;
     tx.skip_campaign_ids().await?;
     tx.mark_as_restored().await?;
     fanfare.audit(&mut tx, "restore", "everything", (), &restored).await?;

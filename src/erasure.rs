@@ -1,4 +1,4 @@
-//! Removes one person: their devices, their row in every list, and what became of it in every campaign.
+//! Removes one person: their devices and single messages, their row in every list, and what became of it in every campaign.
 //!
 //! They leave each campaign's total along with its counts, so the counts still add up and an export
 //! still has a row for each. An opt-out stays. An erasure that is cut short is finished by repeating it.
@@ -32,6 +32,7 @@ pub struct Erased {
     pub devices: u64,
     pub lists: u64,
     pub campaigns: u64,
+    pub messages: u64,
     pub rejected_rows: u64,
 }
 
@@ -64,6 +65,8 @@ impl Erasure<'_> {
         let mut tx = store.begin().await?;
         tx.advance_device_clock().await?;
         self.erased.devices = tx.delete_devices_of(self.number).await?;
+        self.erased.messages = tx.delete_messages_to(self.number).await?;
+        tx.delete_cap_uses_of(self.number).await?;
         tx.unindex_tokens(&Vec::from_iter(hashes.into_iter().map(|hash| (hash, self.number)))).await?;
         Ok(tx.commit().await?)
     }

@@ -23,7 +23,7 @@ use strum::VariantArray;
 
 use crate::{
     Provider, Store,
-    campaign::{Fate, Stages, State, delivery::Delivery},
+    campaign::{Fate, Stages, State},
     store,
 };
 
@@ -121,12 +121,10 @@ fn sends(app: &str, provider: Provider, outcome: Fate) -> Counter {
 }
 
 /// Counts a batch of outcomes that has been stored.
-pub fn count_sends<'a>(app: &str, deliveries: impl Iterator<Item = &'a Delivery>) {
+pub fn count_sends(app: &str, outcomes: impl Iterator<Item = (Provider, Fate)>) {
     let mut counts = BTreeMap::<_, u64>::new();
-    for Delivery { outcome, .. } in deliveries {
-        if let Some(provider) = outcome.provider {
-            *counts.entry((provider, outcome.state)).or_default() += 1;
-        }
+    for outcome in outcomes {
+        *counts.entry(outcome).or_default() += 1;
     }
     for ((provider, outcome), count) in counts {
         sends(app, provider, outcome).inc_by(count);

@@ -7,22 +7,28 @@ use serde::Serialize;
 use crate::{
     Fanfare, Msisdn, Provider, Time,
     campaign::{
-        CampaignId, Content, Fate,
+        CampaignId, Content, Fate, Row, Script,
         delivery::{Delivery, recipient_state},
     },
     device::{self, Device, DeviceId},
+    import::Sum,
+    message::Message,
+    opt_out,
 };
 
-/// How far back a look-up goes.
-const MOST_CAMPAIGNS: usize = 200;
+/// How many campaigns, and how many single messages, a look-up goes back.
+const MOST: usize = 200;
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct Number {
     pub msisdn: Msisdn,
+    pub opted_out_at: Option<Time>,
     /// By app.
     pub devices: BTreeMap<String, Vec<Device>>,
     /// The campaigns that have started with it on their list, newest first.
     pub campaigns: Vec<Involvement>,
+    /// The single messages to it, newest first and without their text.
+    pub messages: Vec<Message>,
 }
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
@@ -46,7 +52,7 @@ pub struct Sent {
     pub request_id: Option<String>,
     pub at: Time,
     pub version: i64,
-    /// That version of the text, if a request was made.
+    /// That version of the text as this number got it, if a request was made.
     pub content: Option<Content>,
 }
 
@@ -55,7 +61,7 @@ pub async fn look_up(fanfare: &Fanfare, msisdn: Msisdn) -> anyhow::Result<Number
     for app in fanfare.config.apps.keys() {
         devices.insert(app.clone(), device::show(fanfare, app, msisdn).await?);
     }
-    let listed = fanfare.store.campaigns_listing(msisdn, MOST_CAMPAIGNS).await?;
+    let listed = fanfare.store.campaigns_listing(msisdn, MOST).await?;
     let ids: Vec<_> = listed.iter().map(|listing| listing.campaign).collect();
     let (deliveries, contents) =
         (fanfare.store.history(&ids, msisdn).await?, fanfare.store.contents(&ids).await?);
@@ -63,6 +69,11 @@ pub async fn look_up(fanfare: &Fanfare, msisdn: Msisdn) -> anyhow::Result<Number
     let campaigns = listed.into_iter().map(|listing| {
         let content = |version| contents.get(&(listing.campaign, version));
         let deliveries = deliveries.get(&listing.campaign).map_or(&[][..], Vec::as_slice);
+        let personal = |content: &Content| {
+            let sum: Sum = serde_json::from_str(&listing.sum).ok()?;
+            let row = Row { msisdn, cells: Some(&listing.cells) };
+            Script::compile(content, Some(&sum.columns)).ok()?.content_for(content, row).ok()
+        };
         let sent = |Delivery { device, outcome, .. }: &Delivery| Sent {
             device: Some(*device).filter(|&device| device != 0),
             provider: outcome.provider,
@@ -72,7 +83,7 @@ pub async fn look_up(fanfare: &Fanfare, msisdn: Msisdn) -> anyhow::Result<Number
             request_id: outcome.request_id.as_deref().map(Into::into),
             at: outcome.at,
             version: outcome.version,
-            content: content(outcome.version).filter(|_| outcome.attempts > 0).cloned(),
+            content: content(outcome.version).filter(|_| outcome.attempts > 0).and_then(personal),
         };
         Involvement {
             campaign: listing.campaign,
@@ -82,5 +93,7 @@ pub async fn look_up(fanfare: &Fanfare, msisdn: Msisdn) -> anyhow::Result<Number
             deliveries: deliveries.iter().map(sent).collect(),
         }
     });
-    Ok(Number { msisdn, devices, campaigns: campaigns.collect() })
+    let opted_out_at = opt_out::find(fanfare, msisdn).await?.opted_out_at;
+    let messages = fanfare.store.messages_to(msisdn, MOST).await?;
+    Ok(Number { msisdn, opted_out_at, devices, messages, campaigns: campaigns.collect() })
 }

@@ -19,6 +19,7 @@ fn cutoff(fanfare: &Fanfare) -> Time {
 pub async fn is_due(fanfare: &Fanfare) -> anyhow::Result<bool> {
     let (store, cutoff) = (&fanfare.store, cutoff(fanfare));
     Ok(!store.campaigns_to_prune(cutoff).await?.is_empty()
+        || store.has_messages_before(cutoff).await?
         || !store.lists_to_prune().await?.is_empty()
         || !store.jobs_to_prune(cutoff, Pace::new(store).rows()).await?.is_empty())
 }
@@ -44,6 +45,11 @@ pub async fn prune(fanfare: &Fanfare) -> anyhow::Result<()> {
             remains = tx.prune_list(list, store.now()).await? && tx.shrink_list(list, pace.rows()).await?;
             pace.commit(tx).await?;
         }
+    }
+    while store.has_messages_before(cutoff).await? {
+        let mut tx = pace.begin().await?;
+        tx.delete_messages_before(cutoff, pace.rows()).await?;
+        pace.commit(tx).await?;
     }
     while let jobs @ [_, ..] = &store.jobs_to_prune(cutoff, pace.rows()).await?[..] {
         let mut tx = pace.begin().await?;

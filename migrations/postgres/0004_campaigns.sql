@@ -17,6 +17,8 @@ CREATE TABLE campaigns (
     expires_at BIGINT,
     started_at BIGINT,
     ended_at BIGINT,
+    approved_by TEXT,
+    authors TEXT NOT NULL DEFAULT '',
     revision BIGINT NOT NULL DEFAULT 0,
     device_clock BIGINT NOT NULL DEFAULT 0,
     walked_to BIGINT DEFAULT 0,
@@ -49,6 +51,7 @@ CREATE TABLE contents (
     campaign_id BIGINT NOT NULL REFERENCES campaigns (id),
     version BIGINT NOT NULL,
     content TEXT NOT NULL,
+    unfit TEXT NOT NULL,
     PRIMARY KEY (campaign_id, version)
 );
 

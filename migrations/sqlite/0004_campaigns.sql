@@ -18,6 +18,8 @@ CREATE TABLE campaigns (
     expires_at INTEGER,
     started_at INTEGER,
     ended_at INTEGER,
+    approved_by TEXT,
+    authors TEXT NOT NULL DEFAULT '',
     revision INTEGER NOT NULL DEFAULT 0,
     device_clock INTEGER NOT NULL DEFAULT 0,
     walked_to INTEGER DEFAULT 0,
@@ -51,6 +53,8 @@ CREATE TABLE contents (
     campaign_id INTEGER NOT NULL REFERENCES campaigns (id),
     version INTEGER NOT NULL,
     content TEXT NOT NULL,
+    -- How many recipients' personal text cannot be sent, by reason.
+    unfit TEXT NOT NULL,
     PRIMARY KEY (campaign_id, version)
 );
 

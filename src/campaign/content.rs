@@ -1,17 +1,17 @@
 //! What a campaign says, and the provider's message that is made of it.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
-use bytes::Bytes;
 use fanfare_providers::Message;
 use serde::{Deserialize, Serialize};
 
-use super::{Campaign, CampaignId};
+use super::{Campaign, Script};
 use crate::{
-    Config, Fanfare, Provider, Refusal, Time,
+    Config, Refusal, Time,
     config::{App, Type},
 };
 
+/// The title, body, link and data values may hold places for the list's columns, such as `{{ name }}`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Content {
     pub title: String,
@@ -20,6 +20,17 @@ pub struct Content {
     pub link: Option<String>,
     #[serde(default)]
     pub data: BTreeMap<String, String>,
+    /// The column that chooses among the translations. Other recipients get the title and body above.
+    pub language_column: Option<String>,
+    /// By language.
+    #[serde(default)]
+    pub translations: BTreeMap<String, Translation>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Translation {
+    pub title: String,
+    pub body: String,
 }
 
 impl TryFrom<String> for Content {
@@ -31,16 +42,17 @@ impl TryFrom<String> for Content {
 }
 
 impl Content {
-    fn message(&self, campaign: CampaignId, kind: &Type, now: Time) -> Message {
-        let Self { title, body, image, link, data } = self.clone();
+    /// `label` is the id that the app and the provider's analytics see.
+    pub(crate) fn message(self, label: String, kind: &Type, now: Time) -> Message {
+        let Self { title, body, image, link, data, .. } = self;
         Message {
             title,
             body,
             image,
             link,
             data,
-            tag: format!("fanfare-{campaign}"),
-            label: campaign.to_string(),
+            tag: format!("fanfare-{label}"),
+            label,
             lifetime: kind.lifetime,
             sent_at: now.into(),
             channel: kind.channel.clone(),
@@ -50,34 +62,45 @@ impl Content {
         }
     }
 
-    /// Refuses what one of the app's providers is certain to refuse.
-    pub fn check(&self, app: &App, kind: &Type, now: Time) -> Result<(), Refusal> {
+    /// One language of this, with its title, body, link and data values replaced in that order.
+    pub(super) fn with_texts(&self, texts: &[Cow<str>]) -> Self {
+        let mut filled = Self { language_column: None, translations: BTreeMap::new(), ..self.clone() };
+        let Self { title, body, link, data, .. } = &mut filled;
+        for (place, text) in [title, body].into_iter().chain(link).chain(data.values_mut()).zip(texts) {
+            *place = text.to_string();
+        }
+        filled
+    }
+
+    /// Refuses what one of the app's providers would refuse for everybody. Returns the bytes that are left
+    /// for the longest language, before any personal values.
+    pub fn check(&self, app: &App, kind: &Type, now: Time) -> Result<usize, Refusal> {
+        let script = Script::compile(self, None)?;
+        script.samples().try_fold(usize::MAX, |left, texts| {
+            Ok(left.min(self.with_texts(&texts).check_as_written(app, kind, now)?))
+        })
+    }
+
+    /// The same for text that has no places.
+    pub(crate) fn check_as_written(self, app: &App, kind: &Type, now: Time) -> Result<usize, Refusal> {
         for (field, text) in [("title", &self.title), ("body", &self.body)] {
             if text.trim().is_empty() {
                 return Err(Refusal::invalid(field, format!("the {field} is empty")));
             }
         }
         // The id is not known yet, and its digits count towards the size.
-        let message = self.message(999_999_999, kind, now);
-        for settings in app.settings() {
-            settings.payload(&message).map_err(|error| Refusal::invalid("body", error))?;
-        }
-        Ok(())
+        let message = self.message("9".repeat(16), kind, now);
+        app.settings().try_fold(usize::MAX, |left, settings| {
+            Ok(left.min(
+                settings.payload(&message).map_err(|error| Refusal::invalid("body", error))?.bytes_left(),
+            ))
+        })
     }
 }
 
 impl Campaign {
+    /// Its message, with the places still in the text.
     pub(crate) fn message(&self, config: &Config, now: Time) -> Result<Message, Refusal> {
-        Ok(self.content.message(self.id, config.kind(&self.r#type)?, now))
+        Ok(self.content.clone().message(self.id.to_string(), config.kind(&self.r#type)?, now))
     }
-}
-
-/// The request body that each provider would get, with `TOKEN` standing for the device's.
-pub async fn payloads(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<BTreeMap<Provider, Bytes>> {
-    let campaign = super::report::find(fanfare, id).await?;
-    let message = campaign.message(&fanfare.config, fanfare.store.now())?;
-    let (_, app) = fanfare.config.app(Some(&campaign.app))?;
-    app.settings()
-        .map(|settings| Ok((settings.provider(), settings.payload(&message)?.body(&["TOKEN".into()]))))
-        .collect()
 }

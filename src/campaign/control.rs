@@ -8,7 +8,10 @@ use serde_json::{Map, Value};
 use super::{
     Campaign, CampaignId, Content, Report,
     State::{self, *},
-    Status, Timing, show,
+    Status, Timing,
+    preview::find_unfit,
+    report::find,
+    show,
     status::ALL_PAUSED,
 };
 use crate::{
@@ -114,6 +117,7 @@ pub async fn schedule(fanfare: &Fanfare, id: CampaignId, timing: &Timing) -> any
     let mut change = Change::begin(fanfare, id).await?;
     change.status().expect(&[Draft, Scheduled], "scheduled")?;
     times.apply(change.status(), fanfare.store.now())?;
+    change.status().authored_by(&fanfare.actor);
     change.commit("schedule").await
 }
 
@@ -121,6 +125,7 @@ pub async fn unschedule(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Rep
     let mut change = Change::begin(fanfare, id).await?;
     change.status().expect(&[Scheduled], "unscheduled")?;
     change.status().send_at = None;
+    change.status().approved_by = None;
     change.enter(Draft, None);
     change.commit("unschedule").await
 }
@@ -171,7 +176,10 @@ pub async fn set_type(fanfare: &Fanfare, id: CampaignId, name: &str) -> anyhow::
     change.status().expect(&[Draft, Scheduled], "given another type")?;
     let Locked { tx, campaign, now, .. } = &mut change.locked;
     campaign.content.check(fanfare.config.app(Some(&campaign.app))?.1, fanfare.config.kind(name)?, *now)?;
-    campaign.r#type = name.to_lowercase();
+    if campaign.r#type != name.to_lowercase() {
+        campaign.r#type = name.to_lowercase();
+        campaign.status.authored_by(&fanfare.actor);
+    }
     tx.set_type(id, &campaign.r#type).await?;
     change.commit("edit").await
 }
@@ -182,15 +190,26 @@ pub async fn edit(
     id: CampaignId,
     revise: impl FnOnce(&mut Content),
 ) -> anyhow::Result<Report> {
+    let Campaign { app, r#type, list_id, content: old, .. } = find(fanfare, id).await?;
+    let mut content = old.clone();
+    revise(&mut content);
+    content.check(fanfare.config.app(Some(&app))?.1, fanfare.config.kind(&r#type)?, fanfare.store.now())?;
+    // It may read the whole list, so it comes before the lock.
+    let unfit = find_unfit(fanfare, &app, &r#type, list_id, &content).await?;
+
     let mut change = Change::begin(fanfare, id).await?;
     change.status().expect(&[Draft, Scheduled, Running, Paused], "edited")?;
-    let Locked { tx, campaign, now, .. } = &mut change.locked;
-    revise(&mut campaign.content);
-    let (_, app) = fanfare.config.app(Some(&campaign.app))?;
-    campaign.content.check(app, fanfare.config.kind(&campaign.r#type)?, *now)?;
-    if campaign.content != change.before.content {
+    let Locked { tx, campaign, .. } = &mut change.locked;
+    if campaign.content != old {
+        return Err(
+            Refusal::Conflict("somebody else has just edited the campaign; look at it again".into()).into()
+        );
+    }
+    if content != old {
         campaign.status.version += 1;
-        tx.add_content(id, campaign.status.version, &campaign.content).await?;
+        campaign.status.authored_by(&fanfare.actor);
+        tx.add_content(id, campaign.status.version, &content, &unfit).await?;
+        campaign.content = content;
     }
     change.commit("edit").await
 }

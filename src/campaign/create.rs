@@ -5,7 +5,9 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CampaignId, Content, Locked, Report, Timing, report::find, show, when::Times};
+use super::{
+    CampaignId, Content, Locked, Report, Timing, preview::find_unfit, report::find, show, when::Times,
+};
 use crate::{Fanfare, Refusal, config::DEFAULT_TYPE, import::ListId, retention, store::Topic};
 
 const LONGEST_KEY: usize = 255;
@@ -76,12 +78,15 @@ impl NewCampaign {
 impl Draft {
     /// A list can be found only once its import is complete, so no campaign can start on half of one.
     pub async fn create(self, fanfare: &Fanfare, list: ListId) -> anyhow::Result<Report> {
+        let unfit = find_unfit(fanfare, &self.app, &self.r#type, list, &self.content).await?;
         let mut tx = fanfare.store.begin().await?;
         let list = tx.list(list).await?.ok_or(Refusal::NotFound(format!("list {list}")))?;
         retention::expect_list_rows(&fanfare.store, list.id).await?;
         let total = list.sum.total as i64 - tx.count_erased(list.id).await?;
         let id = tx.add_campaign(&self, list.id, total, &fanfare.actor, fanfare.store.now()).await?;
+        tx.add_content(id, 1, &self.content, &unfit).await?;
         let mut locked = Locked::within(tx, &fanfare.store, id).await?;
+        locked.campaign.status.authored_by(&fanfare.actor);
         locked.campaign.status.rate = self.rate.map(|rate| rate.get().into());
         self.times.apply(&mut locked.campaign.status, locked.now)?;
         fanfare

@@ -27,6 +27,8 @@ pub struct Point {
 /// When those who are still waiting would be sent to, from `start` on and at the campaign's own `rate`.
 pub fn forecast(config: &Config, report: &Report, start: Time, rate: Option<i64>) -> Forecast {
     let Report { campaign, import, .. } = report;
+    let kind = config.kind(&campaign.r#type).ok();
+    let start = kind.and_then(|kind| config.quiet_until(kind, start)).unwrap_or(start);
     let left = campaign.counts.waiting as f64 / campaign.total.max(1) as f64;
     let lanes = config.apps.get(&campaign.app).into_iter().flat_map(|app| app.settings()).map(|settings| {
         let devices =
@@ -35,10 +37,17 @@ pub fn forecast(config: &Config, report: &Report, start: Time, rate: Option<i64>
         seconds_with_ramp(devices / f64::from(settings.rate().get()), ramp_up.as_secs_f64())
     });
     let own = rate.map(|rate| devices(report) as f64 * left / rate as f64);
-    Forecast {
-        starts_at: start,
-        ends_at: start + Duration::from_secs_f64(lanes.chain(own).fold(0.0, f64::max)),
+    let mut ends_at = start + Duration::from_secs_f64(lanes.chain(own).fold(0.0, f64::max));
+    let quiet_hours = config.rules.quiet_hours.filter(|_| kind.is_some_and(|kind| kind.quiet_hours));
+    for (begins, ends) in
+        quiet_hours.into_iter().flat_map(|hours| hours.periods_after(start, &config.time_zone)).take(1000)
+    {
+        if begins >= ends_at {
+            break;
+        }
+        ends_at = ends_at + ends.since(begins);
     }
+    Forecast { starts_at: start, ends_at }
 }
 
 /// The campaign's own rate that spreads it over `duration`.

@@ -9,31 +9,41 @@ mod create;
 pub(crate) mod delivery;
 mod export;
 mod forecast;
+mod gate;
 pub(crate) mod ledger;
+mod preview;
 mod report;
 mod retry;
+mod script;
 pub(crate) mod share;
 mod stages;
 mod status;
+mod template;
 mod test_send;
 mod when;
 
 use serde::Serialize;
 
-pub(crate) use self::control::{Change, Locked};
 pub use self::{
-    content::{Content, payloads},
+    content::{Content, Translation},
     control::{cancel, edit, pause, pause_all, resume, resume_all, schedule, set_rate, set_type, unschedule},
     create::{Draft, NewCampaign, copy},
     delivery::{Counts, Fate},
     export::export,
     forecast::{Forecast, Point, forecast, progress, rate_to_spread},
+    gate::approve,
+    preview::{Example, Unfit, payloads, preview},
     report::{Report, Tally, list, show},
     retry::{Retried, Retry, retry},
+    script::Script,
     stages::{Stage, Stages},
     status::{State, Status},
     test_send::{TestAnswer, TestTarget, test},
     when::Timing,
+};
+pub(crate) use self::{
+    control::{Change, Locked},
+    script::{Composer, Row},
 };
 use crate::Time;
 

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Context;
 use serde::Serialize;
 
-use super::{Campaign, CampaignId, Fate, State};
-use crate::{Fanfare, Provider, Refusal, import::List};
+use super::{Campaign, CampaignId, Fate, State, Unfit, preview::find_list};
+use crate::{Fanfare, Provider, Refusal, Time, import::List};
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 #[schema(as = CampaignReport)]
@@ -15,6 +14,11 @@ pub struct Report {
     pub campaign: Campaign,
     /// How many a cancelled or expired campaign left out.
     pub never_sent: Option<i64>,
+    /// It needs a second person's approval, and does not have it.
+    pub needs_approval: bool,
+    /// When it will really start or go on, if quiet hours put that off.
+    pub quiet_until: Option<Time>,
+    pub unfit: Vec<Unfit>,
     pub import: List,
     pub outcomes: Vec<Tally>,
     /// The providers whose share waits for a person, and why.
@@ -52,11 +56,16 @@ pub(super) async fn find(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Ca
     Ok(fanfare.store.campaign(id).await?.ok_or(Refusal::NotFound(format!("campaign {id}")))?)
 }
 
-async fn report(fanfare: &Fanfare, campaign: Campaign) -> anyhow::Result<Report> {
+async fn report(fanfare: &Fanfare, mut campaign: Campaign) -> anyhow::Result<Report> {
+    let (config, now) = (&fanfare.config, fanfare.store.now());
+    campaign.status.reason = campaign.gate(config, now).or(campaign.status.reason.clone());
     let cut_short = matches!(campaign.status.state, State::Cancelled | State::Expired);
     Ok(Report {
         never_sent: cut_short.then_some(campaign.counts.waiting),
-        import: fanfare.store.list(campaign.list_id).await?.context("the campaign's list is gone")?,
+        needs_approval: campaign.lacks_approval(config) && !campaign.status.state.has_ended(),
+        quiet_until: campaign.quiet_until(config, now),
+        unfit: fanfare.store.unfit(campaign.id, campaign.status.version).await?,
+        import: find_list(fanfare, campaign.list_id).await?,
         outcomes: fanfare.store.tallies(campaign.id).await?,
         holds: fanfare.store.holds(campaign.id).await?,
         campaign,

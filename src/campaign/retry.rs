@@ -53,6 +53,8 @@ pub async fn retry(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Re
     // Asking for a retry overrides an expiry that has passed.
     change.status().expires_at = status.expires_at.filter(|&expires_at| expires_at > fanfare.store.now());
     change.status().stalled_ms = 0;
+    // It is sent at another time than the one that was approved.
+    change.status().authored_by(&fanfare.actor);
     // If this process dies, the campaign is left in a state that `resume` can finish.
     change.enter(Paused, "a retry is being prepared".to_owned());
     let revision = change.commit("retry").await?.campaign.status.revision;

@@ -55,8 +55,12 @@ pub struct Status {
     pub expires_at: Option<Time>,
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
-    /// Grows with every change that workers must act on.
+    /// Who approved its text, list and time as they now stand.
+    pub approved_by: Option<String>,
+    /// Everybody who has set its text or time, a name to a line.
     #[serde(skip)]
+    pub authors: String,
+    /// Grows with every change that workers must act on.
     pub revision: i64,
     /// The device clock when it started. Devices that moved later are passed over.
     #[serde(skip)]
@@ -104,6 +108,14 @@ impl Status {
         self.active_at = if state == State::Scheduled { self.send_at.unwrap_or(now) } else { now };
         self.ended_at = state.has_ended().then_some(now);
         (self.state, self.reason) = (state, reason);
+    }
+
+    /// Notes that somebody has changed what is sent or when, which withdraws any approval.
+    pub(crate) fn authored_by(&mut self, actor: &str) {
+        self.approved_by = None;
+        if !self.authors.lines().any(|author| author == actor) {
+            self.authors.extend([actor, "\n"]);
+        }
     }
 
     pub(crate) fn note_activity(&mut self, now: Time) {

@@ -39,9 +39,16 @@ pub struct TestAnswer {
 pub async fn test(fanfare: &Fanfare, id: CampaignId, target: &TestTarget) -> anyhow::Result<Vec<TestAnswer>> {
     let (config, campaign) = (&fanfare.config, find(fanfare, id).await?);
     let devices = devices(fanfare, &campaign, target).await?;
+    if campaign.lacks_approval(config) {
+        let test_phones = fanfare.store.test_phones().await?;
+        if !devices.iter().all(|(to, ..)| to.is_some_and(|to| test_phones.contains(&to))) {
+            let message =
+                "until it is approved, a test goes only to numbers that an admin has listed as test phones";
+            return Err(Refusal::invalid("to", message).into());
+        }
+    }
     // Under the campaign's own tag or id, the phone or the app could take the real one for a repeat.
     let tag = format!("test-{id}-{:08x}", rand::random::<u32>());
-    let message = Message { tag: tag.clone(), label: tag, ..campaign.message(config, fanfare.store.now())? };
 
     let whom: Vec<_> =
         devices.iter().map(|(to, provider, _)| (to.map(|to| format!("{to:?}")), provider)).collect();
@@ -54,8 +61,11 @@ pub async fn test(fanfare: &Fanfare, id: CampaignId, target: &TestTarget) -> any
         if devices.is_empty() {
             continue;
         }
-        let (client, payload) = (settings.connect(&network)?, settings.payload(&message)?);
+        let client = settings.connect(&network)?;
         for (to, provider, token) in devices {
+            let message =
+                Message { tag: tag.clone(), label: tag.clone(), ..campaign.message_to(fanfare, *to).await? };
+            let payload = settings.payload(&message)?;
             let answer =
                 one_off::send(&*client, &payload, token.clone(), config.dispatch.request_timeout).await;
             let (status, body) = answer.response.unzip();

@@ -10,11 +10,13 @@ use super::{
     Global,
     list::{self, ListArgs},
     summary,
-    terminal::{draw, print_stream, run_job, with_progress},
+    terminal::{draw, print_export, print_stream, run_job, with_progress},
 };
 use crate::{
     Fanfare,
-    campaign::{self, CampaignId, Content, NewCampaign, Report, Retry, State, TestTarget, Timing},
+    campaign::{
+        self, CampaignId, Content, NewCampaign, Report, Retry, Script, State, TestTarget, Timing, Translation,
+    },
     import,
     jobs::Progress,
 };
@@ -38,6 +40,8 @@ pub enum Command {
         #[arg(long)]
         payload: bool,
     },
+    /// Show the text as the list's first recipients will get it
+    Preview { id: CampaignId },
     /// Follow a campaign until it ends or pauses
     Watch { id: CampaignId },
     /// Send a campaign's payload to a few phones now, and print the provider's answer
@@ -130,6 +134,12 @@ pub struct Text {
     /// A value for the app; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
     data: Vec<(String, String)>,
+    /// The list's column that chooses a translation
+    #[arg(long, value_name = "NAME")]
+    language_column: Option<String>,
+    /// The text for one language; may be repeated
+    #[arg(long, num_args = 3, value_names = ["LANGUAGE", "TITLE", "BODY"], allow_hyphen_values = true)]
+    translation: Vec<String>,
 }
 
 #[derive(Args)]
@@ -154,6 +164,11 @@ impl Command {
             }
             Self::Show { id, payload: true } => return print_payloads(global, fanfare, id).await,
             Self::Show { id, payload: false } => campaign::show(fanfare, id).await?,
+            Self::Preview { id } => {
+                let campaign = campaign::show(fanfare, id).await?.campaign;
+                let examples = campaign::preview(fanfare, campaign.list_id, &campaign.content).await?;
+                return global.print(&examples, |examples| examples.iter().map(summary::example).collect());
+            }
             Self::Watch { id } => watch(fanfare, id).await?,
             Self::Test { id, target } => {
                 let answers = campaign::test(fanfare, id, &target).await?;
@@ -180,7 +195,7 @@ impl Command {
                 return global.print(&retried, |retried| summary::retried(retried, zone));
             }
             Self::Export { id, rejected: false } => {
-                return print_stream(campaign::export(fanfare, id).await?).await;
+                return print_export(fanfare, "campaign.export", campaign::export(fanfare, id).await?).await;
             }
             Self::Export { id, rejected: true } => {
                 let list = campaign::show(fanfare, id).await?.import;
@@ -208,7 +223,9 @@ impl Create {
             let sum = with_progress(async |progress| {
                 import::dry_run(fanfare, &draft.app, source, &options, progress).await
             });
-            return global.print(&sum.await?, list::describe_sum);
+            let sum = sum.await?;
+            Script::compile(&draft.content, Some(&sum.columns))?;
+            return global.print(&sum, list::describe_sum);
         }
         let list = run_job(fanfare, "list.import", async |progress| {
             import::list(fanfare, &draft.app, source, &options, progress).await
@@ -223,9 +240,14 @@ impl Create {
 }
 
 impl Text {
-    /// An empty value removes an image, a link or a key.
+    /// An empty value removes an image, a link, a key or a translation.
     fn lay_over(self, content: &mut Content) {
-        let Content { title, body, image, link, mut data } = std::mem::take(content);
+        let Content { title, body, image, link, mut data, language_column, mut translations } =
+            std::mem::take(content);
+        for [language, title, body] in self.translation.as_chunks().0.iter().cloned() {
+            translations.insert(language, Translation { title, body });
+        }
+        translations.retain(|_, text| *text != Translation::default());
         for (key, value) in self.data {
             if data.remove(&key).is_none() || !value.is_empty() {
                 data.insert(key, value);
@@ -237,11 +259,13 @@ impl Text {
             image: self.image.or(image).filter(|url| !url.is_empty()),
             link: self.link.or(link).filter(|url| !url.is_empty()),
             data,
+            language_column: self.language_column.or(language_column).filter(|name| !name.is_empty()),
+            translations,
         };
     }
 }
 
-fn key_value(text: &str) -> Result<(String, String), &'static str> {
+pub fn key_value(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) =
         text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
     Ok((key.into(), value.into()))

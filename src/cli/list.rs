@@ -77,6 +77,13 @@ pub fn describe_sum(sum: &Sum) -> String {
         count_line(reach.no_device, "  no device"),
         count_line(reach.reachable, &format!("  {reachable}")),
     ];
+    let left_out = [(reach.opted_out, "    of them opted out"), (reach.capped, "    of them capped")];
+    lines.extend(
+        left_out
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, why)| count_line(count, &format!("{why} (for promotions)"))),
+    );
     lines.extend(reach.unconfigured.iter().map(|(provider, count)| {
         format!(
             "The app has no {provider} settings, so {} {provider} devices will get nothing.",

@@ -9,6 +9,8 @@ mod key;
 mod list;
 mod logging;
 mod manual;
+mod message;
+mod rules;
 mod sandbox;
 mod service;
 mod summary;
@@ -66,6 +68,16 @@ enum Command {
     /// Import, export and look up the devices that numbers have
     #[command(subcommand)]
     Device(device::Command),
+    /// Hand the daemon one message for one number
+    Send(message::Send),
+    /// Show what became of a single message
+    Message { id: String },
+    /// Keep the numbers that get no promotions
+    #[command(subcommand)]
+    OptOut(rules::OptOutCommand),
+    /// Keep the numbers that may get tests before a campaign is approved
+    #[command(subcommand)]
+    TestPhone(rules::TestPhoneCommand),
     /// Follow and control background work
     #[command(subcommand)]
     Job(job::Command),
@@ -121,6 +133,10 @@ impl Command {
             Self::Erase { number } => upkeep::erase(global, &number).await,
             Self::Completions { shell } => manual::completions(shell),
             Self::Manual { folder } => manual::pages(&folder),
+            Self::Send(send) => send.run(global, &global.open().await?).await,
+            Self::Message { id } => message::show(global, &global.open().await?, &id).await,
+            Self::OptOut(command) => command.run(global, &global.open().await?).await,
+            Self::TestPhone(command) => command.run(global, &global.open().await?).await,
             Self::Job(command) => command.run(global, &global.open().await?).await,
             Self::User(command) => command.run(global, &global.open().await?).await,
             Self::Key(command) => command.run(global, &global.open().await?).await,

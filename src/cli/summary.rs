@@ -3,7 +3,7 @@
 use indicatif::HumanCount;
 use jiff::tz::TimeZone;
 
-use crate::campaign::{Campaign, Fate, Report, Retried, State, Tally, TestAnswer};
+use crate::campaign::{Campaign, Example, Fate, Report, Retried, State, Tally, TestAnswer};
 
 const MOST_REASONS: usize = 12;
 
@@ -22,11 +22,18 @@ pub fn campaign(report: &Report, zone: &TimeZone) -> String {
         ("Rate", status.rate.map(|rate| format!("{} a second at most", number(rate)))),
         ("Due", time(status.send_at.filter(|_| status.started_at.is_none()))),
         ("Expires", time(status.expires_at)),
+        ("Approved", status.approved_by.as_ref().map(|name| format!("by {name}"))),
         ("Started", time(status.started_at)),
         ("Ended", time(status.ended_at)),
     ]));
 
     lines.push(format!("\nList {}\n{}", report.import.name, super::list::describe_sum(&report.import.sum)));
+    lines.extend(
+        report
+            .unfit
+            .iter()
+            .map(|unfit| format!("{:>11}  will fail: {}", number(unfit.recipients as i64), unfit.reason)),
+    );
     if status.started_at.is_none() {
         return lines.join("\n");
     }
@@ -91,6 +98,12 @@ pub fn retried(Retried { report, retried, may_get_it_twice }: &Retried, zone: &T
         &count => format!(" {} of them may get it twice.", number(count)),
     };
     format!("Sending to {} recipients.{warning}\n\n{}", number(*retried), campaign(report, zone))
+}
+
+pub fn example(Example { msisdn, content, reason }: &Example) -> String {
+    let text = content.as_ref().map(|content| format!("{}\n{}", content.title, content.body));
+    let link = content.as_ref().and_then(|content| content.link.as_ref()).map(|link| format!("\n{link}"));
+    format!("{msisdn}\n{}{}\n\n", text.or(reason.clone()).unwrap_or_default(), link.unwrap_or_default())
 }
 
 pub fn test_answer(TestAnswer { to, provider, reason, status, body, .. }: &TestAnswer) -> String {

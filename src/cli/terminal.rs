@@ -37,6 +37,28 @@ pub async fn print_stream(chunks: impl Stream<Item = anyhow::Result<Bytes>>) -> 
     Ok(io::stdout().flush()?)
 }
 
+/// Prints a large export as a job, so that it can be watched and cancelled.
+pub async fn print_export(
+    fanfare: &Fanfare,
+    kind: &str,
+    chunks: impl Stream<Item = anyhow::Result<Bytes>>,
+) -> anyhow::Result<()> {
+    let worker = Worker::join(&fanfare.store).await?;
+    let print = async |progress: &Progress| {
+        let mut rows = 0;
+        let counted = chunks.and_then(|chunk| {
+            rows += chunk.iter().filter(|&&byte| byte == b'\n').count() as u64;
+            std::future::ready(progress.report("exporting", rows, None).map(|()| chunk).map_err(Into::into))
+        });
+        print_stream(counted).await
+    };
+    // A progress bar would tear the rows on a terminal.
+    if io::IsTerminal::is_terminal(&io::stdout()) {
+        return worker.run_here(kind, &fanfare.actor, Progress::default(), print).await;
+    }
+    with_progress(async |progress| worker.run_here(kind, &fanfare.actor, progress.clone(), print).await).await
+}
+
 /// Does long work as a job of this process, under a progress bar. Ctrl-C cancels it.
 pub async fn run_job<T>(
     fanfare: &Fanfare,

@@ -64,10 +64,10 @@ pub async fn erase(global: &Global, number: &str) -> anyhow::Result<()> {
     let fanfare = global.open().await?;
     let number = fanfare.config.number("number", number)?;
     global.print(&erasure::erase(&fanfare, number).await?, |erased| {
-        let Erased { devices, lists, campaigns, rejected_rows } = erased;
+        let Erased { devices, lists, campaigns, messages, rejected_rows } = erased;
         format!(
             "Erased {number}. Devices: {devices}. Lists: {lists}. Campaigns: {campaigns}. \
-             Rejected rows: {rejected_rows}."
+             Single messages: {messages}. Rejected rows: {rejected_rows}."
         )
     })
 }

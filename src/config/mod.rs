@@ -2,6 +2,8 @@
 
 mod database;
 mod dispatch;
+mod redis;
+mod rules;
 mod types;
 mod upkeep;
 
@@ -19,7 +21,9 @@ use serde::Deserialize;
 pub use self::{
     database::Database,
     dispatch::Dispatch,
-    types::{DEFAULT_TYPE, Type},
+    redis::Redis,
+    rules::{Cap, QuietHours, Rules},
+    types::{DEFAULT_TYPE, Type, URGENT},
     upkeep::{Retention, Webhook},
 };
 use crate::{Provider, Refusal};
@@ -43,6 +47,8 @@ pub struct Config {
     pub dispatch: Dispatch,
     pub webhook: Option<Webhook>,
     pub retention: Retention,
+    pub rules: Rules,
+    pub redis: Option<Redis>,
     pub types: BTreeMap<String, Type>,
     pub apps: BTreeMap<String, App>,
 }
@@ -65,6 +71,8 @@ impl Default for Config {
             dispatch: Dispatch::default(),
             webhook: None,
             retention: Retention::default(),
+            rules: Rules::default(),
+            redis: None,
             types: BTreeMap::new(),
             apps: BTreeMap::new(),
         }
@@ -131,6 +139,11 @@ impl Config {
         for (name, app) in &self.apps {
             ensure!(!app.providers().is_empty(), "[apps.{name}] has no provider; add [apps.{name}.fcm]");
         }
+        let urgent = self.kind(URGENT)?;
+        ensure!(
+            !(urgent.opt_outs || urgent.caps || urgent.quiet_hours),
+            "no rule may hold back the type urgent; add a type of your own"
+        );
         self.dispatch.check()
     }
 

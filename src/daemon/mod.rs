@@ -5,6 +5,7 @@ pub mod systemd;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::ensure;
+use futures::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -13,6 +14,7 @@ use crate::{
     background::{self, CleanUp},
     dispatch::Scheduler,
     jobs::{Runner, Until, Worker},
+    message::redis::Consumer,
 };
 
 /// Stands for sending, among the names of queues.
@@ -25,6 +27,7 @@ pub struct Daemon {
     worker: Arc<Worker>,
     queues: Vec<String>,
     scheduler: Option<Scheduler>,
+    consumer: Option<Consumer>,
 }
 
 /// Starts and runs a daemon whose settings never change.
@@ -57,12 +60,14 @@ impl Daemon {
             if queues.is_empty() { known.into_iter().map(Into::into).collect() } else { queues.to_vec() };
         let sends = queues.iter().any(|queue| queue == SEND);
         let scheduler = sends.then(|| Scheduler::new(live, worker.clone())).transpose()?;
+        let redis = fanfare.config.redis.as_ref().filter(|_| sends);
+        let consumer = redis.map(|redis| Consumer::new(live, redis)).transpose()?;
         fanfare.config.webhook.as_ref().map(|webhook| webhook.key()).transpose()?;
 
         worker.recover_orphans().await?;
         CleanUp::enqueue_if_needed(&fanfare).await?;
         info!(database = %fanfare.config.database, "ready");
-        Ok(Self { live: live.clone(), worker, queues, scheduler })
+        Ok(Self { live: live.clone(), worker, queues, scheduler, consumer })
     }
 
     /// Works until it is time to stop, and then until nothing is in flight.
@@ -74,8 +79,10 @@ impl Daemon {
                 None => Ok(()),
             }
         };
+        let consumer = self.consumer.take().filter(|_| until == Until::Stopped);
+        let consuming = OptionFuture::from(consumer.map(|consumer| consumer.run(stop)));
         let work = async {
-            let (sent, ran) = tokio::join!(sending, self.runner().run(until, stop));
+            let (sent, _, ran) = tokio::join!(sending, consuming, self.runner().run(until, stop));
             sent.and(ran)?;
             // A campaign that has just ended may have left a webhook to post.
             self.runner().run(Until::NothingIsDue, stop).await

@@ -81,7 +81,8 @@ pub struct Import {
     pub problems: BTreeSet<Problem>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = RowProblem)]
 pub struct Problem {
     pub line: u64,
     pub cause: String,

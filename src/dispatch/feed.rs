@@ -112,12 +112,4 @@ impl Feed {
         let ruling = self.rulings[doubt as usize].get_or_init(|| deliberate);
         self.is_trusted(doubt) || self.stop.run_until_cancelled(ruling).await == Some(&true)
     }
-
-    /// Whether the provider is working. A run that is stopping waits only briefly to hear.
-    pub async fn is_provider_sound(&self, written: Instant) -> bool {
-        tokio::select! {
-            is_sound = self.lane.breaker.is_sound(written) => is_sound,
-            () = async { self.stop.cancelled().await; sleep(Duration::from_secs(2)).await } => false,
-        }
-    }
 }

@@ -15,16 +15,28 @@ const SLACK: Duration = Duration::from_millis(20);
 #[derive(Default)]
 pub struct Limiter {
     cells: Option<(DefaultDirectRateLimiter, Duration)>,
+    /// Permits that were taken and not used.
+    spare: usize,
 }
 
 impl Limiter {
     /// Waits until `devices` more may be sent to, out of claims that hold up to `claim_size`.
     pub async fn take(&mut self, devices: usize, claim_size: usize, rate: f64) {
+        if let Some(spare) = self.spare.checked_sub(devices) {
+            self.spare = spare;
+            return;
+        }
+        let devices = devices - self.spare;
         let cost = |devices| Duration::from_secs_f64(devices as f64 / rate);
         let limiter = self.with_burst(cost(claim_size.max(devices)) + SLACK);
         while let Ok(Err(not_until)) = limiter.check_n(cells(cost(devices))) {
             tokio::time::sleep(not_until.wait_time_from(limiter.clock().now())).await;
         }
+        self.spare = 0;
+    }
+
+    pub fn give_back(&mut self, devices: usize) {
+        self.spare += devices;
     }
 
     fn with_burst(&mut self, least: Duration) -> &DefaultDirectRateLimiter {

@@ -3,14 +3,17 @@
 //! The scheduler here polls for campaigns and keeps a [`run`] going for each. Its [`driver`] takes the list
 //! [`chunk`] by chunk, and a [`sender`] takes each provider's share through that provider's [`lane`]:
 //! rate permit, claim, write. A [`flight`] then turns answers into outcomes, which the run's
-//! [`recorder`] stores. Any number of processes may do this on one database.
+//! [`recorder`] stores. A [`courier`] sends single messages through the same lanes. Any number of processes may do this on one database.
 
 mod chunk;
+mod claim;
+mod courier;
 mod driver;
 mod feed;
 mod flight;
 mod lane;
 mod limiter;
+mod queue;
 mod recorder;
 mod recovery;
 mod remaining;
@@ -33,7 +36,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
 pub(crate) use self::recovery::take_over_orphans;
-use self::{lane::Lanes, run::Run};
+use self::{courier::Courier, lane::Lanes, run::Run};
 use crate::{
     Config, Fanfare, Live, Provider,
     campaign::{Campaign, CampaignId, Change, State},
@@ -55,6 +58,9 @@ pub struct Scheduler {
     /// The latest run of each campaign. An earlier one may still be draining in `tasks`.
     runs: HashMap<CampaignId, Arc<Run>>,
     tasks: JoinSet<()>,
+    /// Stops the couriers of the present lanes.
+    couriers: CancellationToken,
+    until: Until,
     /// When the latest run started.
     started_at: Option<Instant>,
     /// What this worker had a lease for at the last poll.
@@ -77,6 +83,8 @@ impl Scheduler {
             worker,
             runs: HashMap::new(),
             tasks: JoinSet::new(),
+            couriers: CancellationToken::new(),
+            until: Until::Stopped,
             started_at: None,
             sending: HashSet::new(),
         })
@@ -85,6 +93,8 @@ impl Scheduler {
     /// Sends until it is time to stop, then waits for what is in flight and records it.
     pub async fn run(mut self, until: Until, stop: &CancellationToken) -> anyhow::Result<()> {
         let mut wakeups = self.fanfare.store.wakeups(Topic::Campaigns);
+        self.until = until;
+        self.start_couriers(stop);
         while let Some(polled) = stop.run_until_cancelled(vitals::turn("scheduler", self.poll(stop))).await {
             match polled {
                 Ok(()) if until == Until::NothingIsDue && self.tasks.is_empty() => break,
@@ -116,9 +126,25 @@ impl Scheduler {
         Ok(())
     }
 
+    /// Replaces any that were running.
+    fn start_couriers(&mut self, stop: &CancellationToken) {
+        mem::replace(&mut self.couriers, stop.child_token()).cancel();
+        for lane in self.lanes.iter() {
+            let (fanfare, lanes) = (self.fanfare.clone(), self.lanes.clone());
+            let courier = Courier {
+                fanfare,
+                worker: self.worker.id(),
+                lane: lane.clone(),
+                stop: self.couriers.clone(),
+            };
+            self.tasks.spawn(courier.run(self.until).map(|()| drop(lanes)));
+        }
+    }
+
     async fn poll(&mut self, stop: &CancellationToken) -> anyhow::Result<()> {
         if self.reloads.has_changed().unwrap_or(false) {
             self.reload()?;
+            self.start_couriers(stop);
         }
         while let Some(ended) = self.tasks.try_join_next() {
             if let Err(error) = ended {
@@ -126,6 +152,7 @@ impl Scheduler {
             }
         }
         take_over_orphans(&self.fanfare, &self.worker).await?;
+        recovery::end_stranded_messages(&self.fanfare).await?;
 
         let mut running = Vec::new();
         for campaign in self.fanfare.store.due_campaigns(self.fanfare.store.now()).await? {
@@ -149,15 +176,18 @@ impl Scheduler {
 
     /// Starts or expires a campaign whose time has come. Returns it if it is running.
     async fn advance(&self, campaign: Campaign) -> anyhow::Result<Option<Campaign>> {
-        let (id, status) = (campaign.id, &campaign.status);
-        let patience = self.fanfare.config.dispatch.expire_after;
-        if status.state == State::Running && status.expiry(patience, self.fanfare.store.now()).is_none() {
-            return Ok(Some(campaign));
+        let (config, now) = (&self.fanfare.config, self.fanfare.store.now());
+        let campaign = campaign.excuse_quiet_hours(&self.fanfare).await?;
+        let (id, status, patience) = (campaign.id, &campaign.status, config.dispatch.expire_after);
+        let gate = campaign.gate(config, now);
+        if (gate.is_some() || status.state == State::Running) && status.expiry(patience, now).is_none() {
+            return Ok(gate.is_none().then_some(campaign));
         }
         let mut change = Change::begin(&self.fanfare, id).await?;
         if change.status().revision != status.revision {
             return Ok(None);
         }
+        change.status().reason = gate.clone().or(status.reason.clone());
         // Time under the pause of everything is excused, as any pause is.
         let patience = if change.is_all_paused() { Duration::MAX } else { patience };
         match change.status().expiry(patience, self.fanfare.store.now()) {
@@ -167,6 +197,7 @@ impl Scheduler {
                 webhook::announce(&self.fanfare, &mut change, Event::Expired).await?;
                 change.commit("expire").await.map(|_| None)
             }
+            None if gate.is_some() => Ok(None),
             None if status.state == State::Scheduled => {
                 change.run().await?;
                 let campaign = change.commit("start").await?.campaign;
@@ -196,17 +227,19 @@ impl Scheduler {
 
     /// Workers that send through one lane, or for one campaign, each take an equal part of its rate.
     async fn divide_rates(&mut self) -> anyhow::Result<()> {
-        if self.runs.is_empty() {
-            return Ok(());
-        }
-        let senders = self.fanfare.store.senders().await?;
-        let (ours, others): (Vec<_>, _) =
+        let store = &self.fanfare.store;
+        let senders = if self.runs.is_empty() { Vec::new() } else { store.senders().await? };
+        let (ours, mut others): (Vec<_>, _) =
             senders.into_iter().partition(|(worker, ..)| *worker == self.worker.id());
         let sending = ours.into_iter().map(|(_, campaign, _, Text(provider))| (campaign, provider)).collect();
         if mem::replace(&mut self.sending, sending) != self.sending && !others.is_empty() {
             // Until they hear of it, the others send at their old part.
-            self.fanfare.store.wake(Topic::Campaigns).await;
+            store.wake(Topic::Campaigns).await;
         }
+        // A single message belongs to no campaign.
+        let claims =
+            store.message_claims().await?.into_iter().filter(|(worker, ..)| *worker != self.worker.id());
+        others.extend(claims.map(|(worker, app, provider, _)| (worker, 0, app, provider)));
         for lane in self.lanes.iter() {
             let on_lane = others
                 .iter()

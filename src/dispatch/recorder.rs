@@ -11,14 +11,16 @@ use tracing::warn;
 
 use super::run::Run;
 use crate::{
-    Provider,
+    Msisdn, Provider,
     campaign::{
         Fate, Locked, Stage,
         delivery::{Delivery, of_device},
         share::{Claim, Share},
     },
     jobs::LeaseId,
-    metrics, vitals,
+    metrics,
+    rules::{self, Suppressed},
+    vitals,
 };
 
 /// How long outcomes wait for a claim to share a commit with.
@@ -35,7 +37,7 @@ pub struct Recorder {
 #[derive(Default)]
 struct Batch {
     notes: Vec<Note>,
-    requests: Vec<(Request, oneshot::Sender<bool>)>,
+    requests: Vec<(Request, oneshot::Sender<Option<Suppressed>>)>,
 }
 
 /// An outcome to store.
@@ -47,10 +49,13 @@ pub struct Note {
 
 /// A write that somebody waits for. It commits with every note that came before it.
 pub enum Request {
-    Claim(LeaseId, Claim),
+    /// With the numbers that are about to be sent to.
+    Claim(LeaseId, Claim, Vec<Msisdn>),
     PutBack(LeaseId, Share),
     Hold(Provider, String),
-    Prove { fingerprint: String },
+    Prove {
+        fingerprint: String,
+    },
     Flush,
 }
 
@@ -63,13 +68,13 @@ impl Recorder {
         pending.notes.push(note);
     }
 
-    /// Resolves once the request is on disk, or to `false` if its lease or its run has been overtaken.
-    /// It is made whether or not the future is awaited.
-    pub fn ask(&self, request: Request) -> impl Future<Output = bool> + use<> {
+    /// Resolves once the request is on disk, with the numbers of a claim that must be left out, or to
+    /// `None` if its lease or its run has been overtaken. It is made whether or not the future is awaited.
+    pub fn ask(&self, request: Request) -> impl Future<Output = Option<Suppressed>> + use<> {
         let (reply, granted) = oneshot::channel();
         self.pending.lock().requests.push((request, reply));
         self.asked.notify_one();
-        async { granted.await.unwrap_or(false) }
+        async { granted.await.ok().flatten() }
     }
 
     pub async fn write(&self, run: &Run) -> Infallible {
@@ -95,7 +100,8 @@ impl Recorder {
                 is_repeat = true;
                 tokio::time::sleep(BEFORE_TRYING_AGAIN).await;
             };
-            metrics::count_sends(&run.campaign.app, batch.notes.iter().map(|note| &note.delivery));
+            let outcomes = batch.notes.iter().map(|note| &note.delivery.outcome);
+            metrics::count_sends(&run.campaign.app, outcomes.filter_map(|it| Some((it.provider?, it.state))));
             for ((_, reply), granted) in batch.requests.into_iter().zip(grants) {
                 let _ = reply.send(granted);
             }
@@ -105,7 +111,7 @@ impl Recorder {
 
 impl Batch {
     /// A commit that reported an error may still have happened, so a repeat must be harmless.
-    async fn commit(&self, run: &Run, is_repeat: bool) -> anyhow::Result<Vec<bool>> {
+    async fn commit(&self, run: &Run, is_repeat: bool) -> anyhow::Result<Vec<Option<Suppressed>>> {
         let (id, status) = (run.campaign.id, &run.campaign.status);
         let mut locked = Locked::new(&run.fanfare.store, id).await?;
         // Taking a lease over needs the lock that is now held, so these cannot be lost before the commit.
@@ -115,19 +121,33 @@ impl Batch {
             run.stop.cancel();
         }
         self.store_notes(&mut locked, &leases, is_repeat).await?;
+        if !run.fanfare.config.caps(&run.kind).is_empty() {
+            self.release_caps(&mut locked).await?;
+        }
 
         let mut grants = Vec::new();
         for (request, _) in &self.requests {
             let is_granted = match request {
-                Request::Claim(lease, _) => is_current && leases.contains(lease),
+                Request::Claim(lease, ..) => is_current && leases.contains(lease),
                 Request::PutBack(lease, _) => leases.contains(lease),
                 Request::Hold(..) => is_current,
                 Request::Prove { .. } | Request::Flush => true,
             };
-            grants.push(is_granted);
+            let mut suppressed = Suppressed::new();
             match request {
                 _ if !is_granted => {}
-                Request::Claim(lease, claim) => locked.tx.claim(lease.id, *claim).await?,
+                Request::Claim(lease, claim, numbers) => {
+                    locked.tx.claim(lease.id, *claim).await?;
+                    suppressed = rules::screen(
+                        &mut locked.tx,
+                        &run.fanfare.config,
+                        &run.kind,
+                        id,
+                        numbers.clone(),
+                        locked.now,
+                    )
+                    .await?;
+                }
                 Request::PutBack(lease, rest) => locked.put_back(*lease, rest).await?,
                 Request::Hold(provider, reason) => locked.tx.add_hold(id, *provider, reason).await?,
                 Request::Prove { fingerprint } => {
@@ -135,10 +155,24 @@ impl Batch {
                 }
                 Request::Flush => {}
             }
+            grants.push(is_granted.then_some(suppressed));
         }
         locked.tx.add_stages(id, run.stopwatch.take()).await?;
         locked.commit().await?;
         Ok(grants)
+    }
+
+    /// A number whose only delivery came to nothing has its place under the caps back.
+    async fn release_caps(&self, locked: &mut Locked) -> anyhow::Result<()> {
+        let came_to_nothing = |Delivery { outcome, .. }: &&Delivery| {
+            outcome.siblings == 1 && matches!(outcome.state, Fate::Waiting | Fate::Failed)
+        };
+        let deliveries = self.notes.iter().map(|note| &note.delivery);
+        let numbers: Vec<_> = deliveries.filter(came_to_nothing).map(|delivery| delivery.msisdn).collect();
+        if !numbers.is_empty() {
+            locked.tx.release_caps(&numbers, locked.campaign.id).await?;
+        }
+        Ok(())
     }
 
     async fn store_notes(
@@ -171,7 +205,7 @@ impl Batch {
             let devices: Vec<_> = alike.iter().map(|delivery| delivery.device).collect();
             locked
                 .tx
-                .retire_dead(&devices, provider, reason.as_deref(), locked.campaign.id, locked.now)
+                .retire_dead(&devices, provider, reason.as_deref(), Some(locked.campaign.id), locked.now)
                 .await?;
         }
         Ok(())

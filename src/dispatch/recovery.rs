@@ -3,7 +3,7 @@
 use tracing::warn;
 
 use crate::{
-    Fanfare,
+    Fanfare, Time,
     campaign::{
         Fate, Locked,
         delivery::{Outcome, of_device},
@@ -22,6 +22,30 @@ pub async fn take_over_orphans(fanfare: &Fanfare, worker: &Worker) -> anyhow::Re
         take_over(fanfare, orphan).await?;
     }
     Ok(())
+}
+
+/// Ends the single messages that nobody else will: those of dead workers, and those that are too late.
+pub async fn end_stranded_messages(fanfare: &Fanfare) -> anyhow::Result<()> {
+    let (store, now) = (&fanfare.store, fanfare.store.now());
+    // By then even a frozen worker's requests have timed out.
+    let overdue = now - fanfare.config.dispatch.request_timeout * 2;
+    let mut lost = Vec::new();
+    for (worker, _, _, since) in store.message_claims().await? {
+        if !store.is_present(worker).await? {
+            lost.push((worker, Time(i64::MAX)));
+        } else if since < overdue {
+            lost.push((worker, overdue));
+        }
+    }
+    if lost.is_empty() && !store.has_expired_messages(now).await? {
+        return Ok(());
+    }
+    let mut tx = store.begin().await?;
+    for (worker, before) in lost {
+        tx.unconfirm_messages(worker, before, UNANSWERED).await?;
+    }
+    tx.expire_messages(now, super::courier::EXPIRED).await?;
+    Ok(tx.commit().await?)
 }
 
 /// Marks what was claimed and never answered as unconfirmed, and puts the rest of the share back.

@@ -9,13 +9,14 @@ use std::sync::{
 };
 
 use fanfare_providers::Message;
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::{Mutex, Notify, OnceCell};
 use tokio_util::sync::CancellationToken;
 
 use super::{limiter::Limiter, recorder::Recorder, stopwatch::Stopwatch};
 use crate::{
     Fanfare, Msisdn, Refusal,
-    campaign::{Campaign, Stage},
+    campaign::{Campaign, Script, Stage},
+    config::Type,
     jobs::Worker,
     store::{self, Target},
 };
@@ -25,7 +26,9 @@ pub struct Run {
     pub worker: Arc<Worker>,
     pub campaign: Campaign,
     pub message: Message,
-    pub priority: i32,
+    pub kind: Type,
+    /// Compiled when it is first needed.
+    pub script: OnceCell<Script>,
     pub stop: CancellationToken,
     pub recorder: Recorder,
     pub stopwatch: Stopwatch,
@@ -48,7 +51,8 @@ impl Run {
             fanfare: fanfare.clone(),
             worker: worker.clone(),
             message: campaign.message(&fanfare.config, fanfare.store.now())?,
-            priority: fanfare.config.kind(&campaign.r#type)?.priority,
+            kind: fanfare.config.kind(&campaign.r#type)?.clone(),
+            script: OnceCell::new(),
             campaign,
             stop,
             recorder: Recorder::default(),

@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::ListId;
-use crate::{Fanfare, Msisdn, Provider, export::pages};
+use crate::{Fanfare, Msisdn, Provider, export::pages, rules};
 
 const NUMBERS_PER_PAGE: usize = 10_000;
 
@@ -15,6 +15,9 @@ pub struct Reach {
     /// Numbers without an active device at any provider that the app has configured.
     pub no_device: u64,
     pub reachable: u64,
+    /// Of the reachable, those whom a promotion would leave out: as opted out, and otherwise as capped.
+    pub opted_out: u64,
+    pub capped: u64,
     /// The reachable numbers' devices. A number can have several, so these may add up to more.
     pub by_provider: BTreeMap<Provider, u64>,
     /// Devices that will get nothing, because the app has no credentials for their provider.
@@ -41,6 +44,12 @@ impl Reach {
         let configured = fanfare.config.app(Some(app))?.1.providers();
         let (reachable, devices) = fanfare.store.count_reachable(app, numbers, &configured).await?;
         self.reachable += reachable;
+        let (opted_out, capped) = rules::would_suppress(fanfare, numbers).await?;
+        for (count, numbers) in [(&mut self.opted_out, opted_out), (&mut self.capped, capped)] {
+            if !numbers.is_empty() {
+                *count += fanfare.store.count_reachable(app, &numbers, &configured).await?.0;
+            }
+        }
         self.no_device += numbers.len() as u64 - reachable;
         for (provider, count) in devices {
             let side =

@@ -1,9 +1,11 @@
 //! Recipients and devices, as dispatch reads and retires them.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use sqlx::types::Text;
 
-use super::{Result, Store, Tx, query::json, sql};
+use super::{Result, Store, Tx, numbers_json, query::json, sql};
 use crate::{Msisdn, Provider, Time, campaign::CampaignId, device::DeviceId};
 
 /// A device that a campaign may send to.
@@ -36,13 +38,41 @@ impl Store {
         Ok(numbers)
     }
 
+    /// The next recipients of a list, each with their other cells.
+    pub async fn rows_after(
+        &self,
+        list: i64,
+        after: Msisdn,
+        limit: usize,
+    ) -> Result<Vec<(Msisdn, Option<String>)>> {
+        sql!("SELECT msisdn, cells FROM recipients WHERE list_id = $1 AND msisdn > $2 ORDER BY msisdn LIMIT $3", list, after, limit).all(self).await
+    }
+
+    /// The other cells of those of `numbers` that have any.
+    pub async fn cells(&self, list: i64, numbers: &[Msisdn]) -> Result<HashMap<Msisdn, String>> {
+        // The cells are JSON, and so hold no line break.
+        let lines = sql!(
+            "SELECT string_agg((SELECT msisdn || ' ' || cells FROM recipients
+                                WHERE list_id = $1 AND msisdn = CAST(value AS BIGINT)), '\n')
+             FROM json_each($2)",
+            list,
+            numbers_json(numbers)
+        );
+        let lines: Option<String> = lines.value(self).await?;
+        let row = |line: &str| {
+            line.split_once(' ')
+                .and_then(|(number, cells)| Some((Msisdn(number.parse().ok()?), cells.into())))
+        };
+        Ok(lines.iter().flat_map(|lines| lines.split('\n')).filter_map(row).collect())
+    }
+
     /// The active devices of `numbers` in key order, without those that moved after `device_clock`.
     pub async fn targets(&self, app: &str, numbers: &[Msisdn], device_clock: i64) -> Result<Vec<Target>> {
         // Uses devices_by_number.
         let rows: Vec<(_, _, _, String)> = sql!(
             "SELECT msisdn, devices.id, provider, token FROM json_each($1) AS number CROSS JOIN devices
              WHERE msisdn = CAST(number.value AS BIGINT) AND app = $2 AND retired_at IS NULL AND moved_in <= $3",
-            json(&Vec::from_iter(numbers.iter().map(|number| number.0))), app, device_clock
+            numbers_json(numbers), app, device_clock
         )
         .all(self)
         .await?;
@@ -69,7 +99,7 @@ impl Tx {
         devices: &[DeviceId],
         provider: Option<Provider>,
         cause: Option<&str>,
-        campaign: CampaignId,
+        campaign: Option<CampaignId>,
         now: Time,
     ) -> Result<()> {
         // Waiting for a row that an import has locked could deadlock; the next campaign will retire it.

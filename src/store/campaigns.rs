@@ -7,7 +7,7 @@ use sqlx::types::Text;
 use super::{Result, Store, Tx, query::json, sql};
 use crate::{
     Provider, Time,
-    campaign::{Campaign, CampaignId, Content, Counts, Draft, Stages, State, Status},
+    campaign::{Campaign, CampaignId, Content, Counts, Draft, Stages, State, Status, Unfit},
 };
 
 /// Selects campaigns with their present content.
@@ -64,6 +64,14 @@ impl Store {
         .await
     }
 
+    pub async fn unfit(&self, id: CampaignId, version: i64) -> Result<Vec<Unfit>> {
+        let unfit: String =
+            sql!("SELECT unfit FROM contents WHERE campaign_id = $1 AND version = $2", id, version)
+                .value(self)
+                .await?;
+        serde_json::from_str(&unfit).map_err(sqlx::Error::decode)
+    }
+
     pub async fn is_all_paused(&self) -> Result<bool> {
         sql!("SELECT all_paused FROM controls").value(self).await
     }
@@ -105,7 +113,7 @@ impl Tx {
         now: Time,
     ) -> Result<CampaignId> {
         let (key, request) = draft.key.clone().unzip();
-        let id = sql!(
+        sql!(
             "INSERT INTO campaigns (app, type, list_id, total, waiting, created_by, created_at,
                  idempotency_key, request)
              VALUES ($1, $2, $3, $4, $4, $5, $6, $7, $8) RETURNING id",
@@ -118,22 +126,27 @@ impl Tx {
             key,
             request
         )
-        .value(&mut *self)
-        .await?;
-        self.add_content(id, 1, &draft.content).await?;
-        Ok(id)
+        .value(self)
+        .await
     }
 
     pub async fn set_type(&mut self, id: CampaignId, name: &str) -> Result<()> {
         sql!("UPDATE campaigns SET type = $2 WHERE id = $1", id, name).run(self).await
     }
 
-    pub async fn add_content(&mut self, id: CampaignId, version: i64, content: &Content) -> Result<()> {
+    pub async fn add_content(
+        &mut self,
+        id: CampaignId,
+        version: i64,
+        content: &Content,
+        unfit: &[Unfit],
+    ) -> Result<()> {
         sql!(
-            "INSERT INTO contents (campaign_id, version, content) VALUES ($1, $2, $3)",
+            "INSERT INTO contents (campaign_id, version, content, unfit) VALUES ($1, $2, $3, $4)",
             id,
             version,
-            json(content)
+            json(content),
+            json(&unfit)
         )
         .run(self)
         .await
@@ -152,7 +165,7 @@ impl Tx {
             "UPDATE campaigns SET state = $2, reason = $3, version = $4, rate = $5, send_at = $6,
                  expires_at = $7, started_at = $8, ended_at = $9, revision = $10, device_clock = $11,
                  walked_to = $12, returns_to = $13, active_at = $14, stalled_ms = $15, accepts_refusals = $16,
-                 sampled_at = $17
+                 sampled_at = $17, approved_by = $18, authors = $19
              WHERE id = $1",
             id,
             status.state.to_string(),
@@ -170,7 +183,9 @@ impl Tx {
             status.active_at,
             status.stalled_ms,
             status.accepts_refusals,
-            status.sampled_at
+            status.sampled_at,
+            status.approved_by.as_ref(),
+            &status.authors
         )
         .run(self)
         .await

@@ -77,7 +77,7 @@ fn provider(name: &str) -> Result<Provider> {
     name.parse().map_err(sqlx::Error::decode)
 }
 
-fn numbers_json(numbers: &[Msisdn]) -> String {
+pub(super) fn numbers_json(numbers: &[Msisdn]) -> String {
     json(&numbers.iter().map(|number| number.0).collect::<Vec<_>>())
 }
 

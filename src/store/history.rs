@@ -14,16 +14,21 @@ pub struct Listing {
     pub campaign: CampaignId,
     pub app: String,
     pub version: i64,
+    /// The number's cells and the list's sum, as JSON.
+    pub cells: String,
+    pub sum: String,
 }
 
 impl Store {
     pub async fn campaigns_listing(&self, msisdn: Msisdn, limit: usize) -> Result<Vec<Listing>> {
         // One probe of the recipients' key for each campaign.
         sql!(
-            "SELECT id AS campaign, app, version FROM campaigns
-             WHERE started_at IS NOT NULL
-             AND (SELECT TRUE FROM recipients WHERE list_id = campaigns.list_id AND msisdn = $1)
-             ORDER BY id DESC LIMIT $2",
+            "SELECT * FROM (
+                 SELECT id AS campaign, app, version, (SELECT sum FROM lists WHERE id = list_id) AS sum,
+                     (SELECT COALESCE(cells, '[]') FROM recipients
+                      WHERE list_id = campaigns.list_id AND msisdn = $1) AS cells
+                 FROM campaigns WHERE started_at IS NOT NULL) AS started
+             WHERE cells IS NOT NULL ORDER BY campaign DESC LIMIT $2",
             msisdn,
             limit
         )

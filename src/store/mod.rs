@@ -14,10 +14,12 @@ mod erasure;
 mod history;
 mod jobs;
 mod lists;
+mod messages;
 mod open;
 mod presence;
 mod query;
 mod retention;
+mod rules;
 mod shares;
 mod uploads;
 mod wakeups;
@@ -33,16 +35,17 @@ use std::{
 
 use sqlx::{PgPool, Postgres, Sqlite, SqlitePool, Transaction};
 
-use self::query::sql;
 pub(crate) use self::query::text_column;
 pub use self::{
     audience::Target,
     backup::{copy_sqlite, mark_as_backup, replace_sqlite},
     jobs::Leased,
+    messages::{NewDelivery, Queued, Settled},
     presence::Presence,
     shares::Backlog,
     wakeups::{Topic, Wakeups},
 };
+use self::{devices::numbers_json, query::sql};
 use crate::Time;
 
 pub type Result<T> = sqlx::Result<T>;

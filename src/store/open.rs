@@ -55,7 +55,9 @@ async fn sqlite(file: &Path) -> anyhow::Result<Pools> {
         .clone()
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
-        .pragma("journal_size_limit", "67108864");
+        .pragma("journal_size_limit", "67108864")
+        // Blanks what is deleted, such as a one-time code, where that costs no extra write.
+        .pragma("secure_delete", "fast");
     let writer = pool(1).connect_with(writing).await?;
     migrated(sqlx::migrate!("migrations/sqlite").run(&writer).await)?;
     let readers = pool(4).connect_lazy_with(options.pragma("query_only", "true"));

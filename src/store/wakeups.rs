@@ -13,6 +13,7 @@ use super::{Pools, Store, sql};
 pub enum Topic {
     Campaigns,
     Jobs,
+    Messages,
 }
 
 pub struct Wakeups(watch::Receiver<()>);

@@ -49,7 +49,10 @@ async fn the_sum_accounts_for_every_row(db: Db) {
     assert!(fanfare.store.unwanted_lists(Time(i64::MAX)).await.unwrap().is_empty());
     assert_eq!((dry.rows, dry.rejected, dry.duplicates, dry.total), (6, 1, 1, 4));
     let (by_provider, unconfigured) = ([(Provider::Fcm, 2)].into(), [(Provider::Huawei, 2)].into());
-    assert_eq!(dry.reach, Reach { no_device: 3, reachable: 1, by_provider, unconfigured });
+    assert_eq!(
+        dry.reach,
+        Reach { no_device: 3, reachable: 1, by_provider, unconfigured, ..Reach::default() }
+    );
 
     let list = store(&fanfare, file).await;
     assert_eq!(list.sum, dry);

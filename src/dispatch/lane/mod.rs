@@ -38,7 +38,7 @@ pub struct Lane {
     pub breaker: Breaker,
     pub meter: LaneMeter,
     network: Network,
-    request_timeout: Duration,
+    pub request_timeout: Duration,
     client: Mutex<Arc<dyn Client>>,
     turns: Turns<Limiter>,
     pace: Mutex<Pace>,
@@ -51,7 +51,7 @@ pub struct Lane {
 pub struct Grant<'a> {
     pub slots: Box<dyn Slots>,
     pub room: Room,
-    _turn: MutexGuard<'a, Limiter>,
+    turn: MutexGuard<'a, Limiter>,
 }
 
 /// A part of the lane's window, which is given back when it is dropped.
@@ -149,33 +149,43 @@ impl Lane {
     }
 
     /// Waits for a turn, room in the window, stream slots and rate permits, for up to `wanted` devices.
-    /// In that order nothing is left to wait for between the claim and the write.
+    /// In that order nothing is left to wait for between the claim and the write. There may be fewer
+    /// slots than the devices need.
     pub async fn admit<'a>(
         self: &Arc<Self>,
         place: &Place<'a>,
         wanted: usize,
+        is_one_text: bool,
         stopwatch: &Stopwatch,
     ) -> Result<Grant<'a>, Denied> {
-        let admission = async {
+        let per_request = if is_one_text { self.provider.tokens_per_request() } else { 1 };
+        let admission = || async {
             let mut turn = place.turn().await;
-            let rate = self.rate();
-            let claim_size = self.claim_size(rate);
-            let mut room = self.room_for(wanted.min(claim_size)).await;
-
-            let per_request = self.provider.tokens_per_request();
-            let client = self.client();
-            let reserving = client.reserve(room.devices.div_ceil(per_request));
-            let slots =
-                stopwatch.time(Stage::Provider, reserving).await.map_err(|answer| self.deny(&answer))?;
-            drop(room.split(room.devices.saturating_sub(slots.remaining() * per_request)));
-
-            stopwatch.time(Stage::WaitForRate, turn.take(room.devices, claim_size, rate)).await;
-            Ok(Grant { slots, room, _turn: turn })
+            let prepare = async {
+                let rate = self.rate();
+                let claim_size = self.claim_size(rate);
+                let room = self.room_for(wanted.min(claim_size)).await;
+                let client = self.client();
+                let reserving = client.reserve(room.devices.div_ceil(per_request));
+                let slots =
+                    stopwatch.time(Stage::Provider, reserving).await.map_err(|answer| self.deny(&answer))?;
+                stopwatch.time(Stage::WaitForRate, turn.take(room.devices, claim_size, rate)).await;
+                Ok((slots, room))
+            };
+            // Permits for a large batch take a while, and something more urgent must not wait for them.
+            let prepared = tokio::select! {
+                biased;
+                prepared = prepare => prepared,
+                () = place.outranked() => return None,
+            };
+            Some(prepared.map(|(slots, room)| Grant { slots, room, turn }))
         };
-        tokio::select! {
-            biased;
-            () = self.breaker.closed() => Err(Denied::Closed),
-            grant = admission => grant,
+        loop {
+            tokio::select! {
+                biased;
+                () = self.breaker.closed() => return Err(Denied::Closed),
+                grant = admission() => if let Some(grant) = grant { return grant },
+            }
         }
     }
 
@@ -230,7 +240,19 @@ impl Lane {
     }
 }
 
+impl Grant<'_> {
+    /// Gives back the room and the permits of all but so many devices.
+    pub fn shrink_to(&mut self, devices: usize) {
+        let unused = self.room.split(self.room.devices - devices);
+        self.turn.give_back(unused.devices);
+    }
+}
+
 impl Room {
+    pub fn lane(&self) -> &Lane {
+        &self.lane
+    }
+
     /// Takes a part, to be given back on its own.
     pub fn split(&mut self, devices: usize) -> Self {
         self.devices -= devices;

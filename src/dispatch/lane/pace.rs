@@ -11,7 +11,8 @@ use crate::Provider;
 const IDLE: Duration = Duration::from_secs(30);
 /// Claims run ahead of the wire by this much traffic, which is what a crash can leave unsent.
 const CLAIM_LEAD: Duration = Duration::from_millis(10);
-const LARGEST_CLAIM: usize = 1024;
+/// One full batch at Huawei.
+const LARGEST_CLAIM: usize = 1000;
 /// Bounds memory. It carries the default rate at one second per answer.
 const LARGEST_WINDOW: usize = 8192;
 /// After throttling, the rate gains a tenth in 17 s and doubles in this long.

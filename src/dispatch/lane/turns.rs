@@ -23,6 +23,16 @@ impl<T> Turns<T> {
 }
 
 impl<'a, T> Place<'a, T> {
+    /// Resolves when somebody of higher priority is waiting.
+    pub async fn outranked(&self) {
+        let _ = self
+            .turns
+            .waiting
+            .subscribe()
+            .wait_for(|waiting| waiting.iter().any(|&other| other > self.priority))
+            .await;
+    }
+
     pub async fn turn(&self) -> MutexGuard<'a, T> {
         let is_first = |waiting: &Vec<i32>| waiting.iter().all(|&other| other <= self.priority);
         loop {

@@ -2,6 +2,7 @@
 
 pub mod postgres;
 mod raw;
+pub mod redis;
 pub mod rig;
 pub mod web;
 

@@ -1,0 +1,99 @@
+//! What keeps a campaign that is due from being sent: a missing approval, or quiet hours.
+//!
+//! The scheduler asks here before it starts or runs anything, whatever made the campaign due. So no route
+//! gets around an approval, and it is the worker's settings that say whether one is needed.
+
+use super::{
+    Campaign, CampaignId, Change, Locked, Report,
+    State::{self, *},
+};
+use crate::{Config, Fanfare, Refusal, Time, access::User};
+
+impl Campaign {
+    pub fn lacks_approval(&self, config: &Config) -> bool {
+        let by_type = config.kind(&self.r#type).is_ok_and(|kind| kind.approval);
+        let by_size = config.rules.approval_above.is_some_and(|most| self.total > most);
+        (by_type || by_size) && self.status.approved_by.is_none()
+    }
+
+    /// When it will really start or go on, if quiet hours put that off.
+    pub fn quiet_until(&self, config: &Config, now: Time) -> Option<Time> {
+        let due = match self.status.state {
+            Scheduled => self.status.send_at?.max(now),
+            Running => now,
+            _ => return None,
+        };
+        config.quiet_until(config.kind(&self.r#type).ok()?, due)
+    }
+
+    /// Why a campaign that is scheduled or running is not to be sent when it is due.
+    pub(crate) fn gate(&self, config: &Config, now: Time) -> Option<String> {
+        if matches!(self.status.state, Scheduled | Running) && self.lacks_approval(config) {
+            return Some("waiting for a second person's approval".into());
+        }
+        let until = self.quiet_until(config, now)?;
+        let then = match self.status.state {
+            _ if self.status.expires_at.is_some_and(|expires_at| expires_at <= until) => {
+                "it expires before they end"
+            }
+            State::Scheduled => "it will start",
+            _ => "it will go on",
+        };
+        Some(format!("quiet hours: {then} at {}", until.in_zone(&config.time_zone)))
+    }
+
+    /// Takes the quiet hours since it was last active off the time that counts towards its expiry.
+    pub(crate) async fn excuse_quiet_hours(self, fanfare: &Fanfare) -> anyhow::Result<Self> {
+        let config = &fanfare.config;
+        let obeys =
+            self.status.state != Paused && config.kind(&self.r#type).is_ok_and(|kind| kind.quiet_hours);
+        let Some(hours) = config.rules.quiet_hours.filter(|_| obeys) else { return Ok(self) };
+        let begun = |since, now| {
+            hours.periods_after(since, &config.time_zone).take_while(move |(start, _)| *start <= now)
+        };
+        if begun(self.status.active_at, fanfare.store.now()).next().is_none() {
+            return Ok(self);
+        }
+        let mut locked = Locked::new(&fanfare.store, self.id).await?;
+        let status = &mut locked.campaign.status;
+        if status.revision == self.status.revision {
+            for (start, end) in begun(status.active_at, locked.now) {
+                status.note_activity(start);
+                status.active_at = end;
+            }
+        }
+        let excused =
+            Self { status: super::Status { revision: self.status.revision, ..status.clone() }, ..self };
+        locked.commit().await?;
+        Ok(excused)
+    }
+}
+
+/// Approves the text, list and time as they stood at `revision`, which is what the approver was shown.
+pub async fn approve(
+    fanfare: &Fanfare,
+    id: CampaignId,
+    approver: &User,
+    revision: i64,
+) -> anyhow::Result<Report> {
+    let mut change = Change::begin(fanfare, id).await?;
+    // A draft has no time to approve.
+    change.status().expect(&[Scheduled, Running, Paused], "approved")?;
+    if change.status().revision != revision {
+        return Err(
+            Refusal::Conflict("the campaign has changed since you saw it; look at it again".into()).into()
+        );
+    }
+    // A person is the same on the command line, where the name comes from the system.
+    let is_approver = |author: &str| {
+        author.split_once(':').map_or(author, |(_, name)| name).eq_ignore_ascii_case(&approver.name)
+    };
+    if change.status().authors.lines().any(is_approver) {
+        return Err(Refusal::Conflict(
+            "you wrote, changed or scheduled this campaign, so somebody else must approve it".into(),
+        )
+        .into());
+    }
+    change.status().approved_by = Some(approver.name.clone());
+    change.commit("approve").await
+}

@@ -1,0 +1,148 @@
+//! Text with places for a list's columns: `Hello {{ name | default("there") }}`.
+//!
+//! A value is copied into its place and never looked at again, so nothing in a list can be evaluated. A
+//! column's name may be any text, as headers are.
+
+use std::borrow::Cow;
+
+#[derive(Clone, Debug)]
+pub struct Template(Vec<Piece>);
+
+#[derive(Clone, Debug)]
+enum Piece {
+    Text(String),
+    Value { name: String, column: usize, default: Option<String>, is_url_encoded: bool },
+}
+
+impl Template {
+    /// `column` finds a name's position among the cells, or says why it cannot.
+    pub fn parse(mut text: &str, column: impl Fn(&str) -> Result<usize, String>) -> Result<Self, String> {
+        let mut pieces = Vec::new();
+        while let Some((before, rest)) = text.split_once("{{") {
+            let unclosed = r#"a {{ is not closed; for the braces themselves, write {{ "{{" }}"#;
+            let (place, after) = split_outside_quotes(rest, "}}").ok_or(unclosed)?;
+            pieces.extend([Piece::Text(before.into()), Piece::parse(place.trim(), &column)?]);
+            text = after;
+        }
+        pieces.push(Piece::Text(text.into()));
+        Ok(Self(pieces))
+    }
+
+    pub fn is_personal(&self) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Value { .. }))
+    }
+
+    /// Fails with the name of a column whose cell is empty and has no default.
+    pub fn fill<'a>(&'a self, cell: impl Fn(usize) -> &'a str) -> Result<Cow<'a, str>, &'a str> {
+        if let [Piece::Text(text)] = &self.0[..] {
+            return Ok(text.into());
+        }
+        let mut filled = String::with_capacity(128);
+        for piece in &self.0 {
+            match piece {
+                Piece::Text(text) => filled.push_str(text),
+                Piece::Value { name, column, default, is_url_encoded } => {
+                    let value = Some(cell(*column)).filter(|value| !value.trim().is_empty());
+                    let value = value.or(default.as_deref()).ok_or(name.as_str())?;
+                    if *is_url_encoded {
+                        filled.extend(percent_encoding::utf8_percent_encode(
+                            value,
+                            percent_encoding::NON_ALPHANUMERIC,
+                        ));
+                    } else {
+                        filled.push_str(value);
+                    }
+                }
+            }
+        }
+        Ok(filled.into())
+    }
+}
+
+impl Piece {
+    fn parse(place: &str, column: impl Fn(&str) -> Result<usize, String>) -> Result<Self, String> {
+        if let Some(text) = unquoted(place) {
+            return Ok(Self::Text(text.into()));
+        }
+        let mut parts = std::iter::successors(Some(next_part(place)), |(_, rest)| rest.map(next_part))
+            .map(|(part, _)| part);
+        let name = parts.next().unwrap_or_default();
+        let (mut default, mut is_url_encoded) = (None, false);
+        for filter in parts {
+            let argument = filter.strip_prefix("default(").and_then(|rest| rest.strip_suffix(')'));
+            match argument.and_then(|argument| unquoted(argument.trim())) {
+                Some(text) => default = Some(text.into()),
+                None if filter == "urlencode" => is_url_encoded = true,
+                None => {
+                    return Err(format!(
+                        r#"{filter:?} is not a filter; there are default("text") and urlencode"#
+                    ));
+                }
+            }
+        }
+        Ok(Self::Value { name: name.into(), column: column(name)?, default, is_url_encoded })
+    }
+}
+
+fn next_part(text: &str) -> (&str, Option<&str>) {
+    split_outside_quotes(text, "|").map_or((text.trim(), None), |(part, rest)| (part.trim(), Some(rest)))
+}
+
+fn split_outside_quotes<'a>(text: &'a str, separator: &str) -> Option<(&'a str, &'a str)> {
+    let (at, _) =
+        text.match_indices(separator).find(|(at, _)| text[..*at].matches('"').count().is_multiple_of(2))?;
+    Some((&text[..at], &text[at + separator.len()..]))
+}
+
+fn unquoted(text: &str) -> Option<&str> {
+    ['"', '\'']
+        .into_iter()
+        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote).filter(|text| !text.contains(quote)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn fill(template: &str, value: &str) -> Result<String, String> {
+        let column = |name: &str| if name == "First name" { Ok(0) } else { Err(format!("no {name}")) };
+        Template::parse(template, column)?
+            .fill(|_| value)
+            .map(Into::into)
+            .map_err(|name| format!("empty {name}"))
+    }
+
+    #[test]
+    fn places_defaults_and_mistakes() {
+        for (template, value, expected) in [
+            ("Hi {{First name}}!", "Ali", Ok("Hi Ali!")),
+            (r#"{{ First name | default("a | b }}") }}"#, " ", Ok("a | b }}")),
+            ("{{ First name|default('') }}.", "", Ok(".")),
+            ("?n={{ First name | urlencode }}", "A&B", Ok("?n=A%26B")),
+            (r#"{{ "{{" }} {"a":{"b":1}}"#, "", Ok(r#"{{ {"a":{"b":1}}"#)),
+            ("{{ First name }}", "", Err("empty First name")),
+            ("{{ age }}", "", Err("no age")),
+            ("{{ First name", "", Err("not closed")),
+            ("{{ First name | upper }}", "", Err("not a filter")),
+        ] {
+            match (fill(template, value), expected) {
+                (Ok(filled), Ok(expected)) => assert_eq!(filled, expected),
+                (Err(error), Err(expected)) => assert!(error.contains(expected), "{error}"),
+                other => panic!("{template}: {other:?}"),
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), ..Default::default() })]
+
+        #[test]
+        fn a_value_goes_out_exactly_as_written(value in r#"x[{}|"'%a ع]{0,12}"#, junk in r#"[{}|"'()a ع]{0,16}"#) {
+            prop_assert_eq!(fill("<{{ First name }}>", &value), Ok(format!("<{value}>")));
+            // No template can cause a panic.
+            let _ = fill(&junk, &value);
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The account that a campaign keeps of one claim: outcomes for the recorder, and what goes back into
+//! the share.
+
+use std::{mem, sync::Arc};
+
+use fanfare_providers::{Answer, Doubt};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    feed::Feed,
+    flight::{Account, Step},
+    recorder::{Note, Request},
+};
+use crate::{
+    Time,
+    campaign::{Fate, delivery::Outcome, share::Entry},
+    jobs::LeaseId,
+};
+
+pub struct Claimed {
+    feed: Arc<Feed>,
+    lease: LeaseId,
+    at: Time,
+    unfinished: Mutex<Unfinished>,
+    /// Refusals that await a ruling.
+    doubted: Mutex<Vec<(Entry, Doubt, Outcome)>>,
+}
+
+/// What goes back into the share.
+#[derive(Default)]
+pub struct Unfinished {
+    pub entries: Vec<Entry>,
+    pub retry_at: Time,
+}
+
+impl Claimed {
+    pub fn new(feed: &Arc<Feed>, lease: LeaseId) -> Self {
+        let at = feed.run.fanfare.store.now();
+        Self { feed: feed.clone(), lease, at, unfinished: Mutex::default(), doubted: Mutex::default() }
+    }
+
+    /// Ends a delivery without a request.
+    pub fn skip(&self, entry: Entry, state: Fate, reason: &str) {
+        let delivery = entry.delivery(self.outcome(state, Some(reason)));
+        self.feed.run.recorder.note(Note { lease: self.lease, delivery, is_dead: false });
+    }
+
+    /// Waits for a ruling on the doubted refusals. They have been stored as waiting, so a crash or a hold
+    /// spends nothing.
+    pub async fn close(self) -> Unfinished {
+        let doubted = mem::take(&mut *self.doubted.lock());
+        if !doubted.is_empty() {
+            // One batch must not hold two outcomes of one delivery.
+            self.feed.run.recorder.ask(Request::Flush).await;
+        }
+        for (entry, doubt, outcome) in doubted {
+            if self.feed.rule_on(doubt, outcome.reason.as_deref().unwrap_or_default()).await {
+                self.note(entry, Step::beyond(doubt), &outcome);
+            } else {
+                self.unfinished.lock().entries.push(entry);
+            }
+        }
+        self.unfinished.into_inner()
+    }
+
+    fn outcome(&self, state: Fate, reason: Option<&str>) -> Outcome {
+        let outcome = Outcome::new(state, reason, self.feed.run.campaign.status.version, self.at);
+        Outcome { provider: Some(self.feed.lane.provider), lease: self.lease.attempt, ..outcome }
+    }
+
+    /// Has the outcome stored, and returns the entry if it is still waiting.
+    fn note(&self, entry: Entry, step: Step, outcome: &Outcome) -> Option<Entry> {
+        let (entry, state) = step.apply(entry);
+        let mut delivery = entry.delivery(Outcome { state, ..outcome.clone() });
+        delivery.outcome.reason.take_if(|_| state == Fate::Accepted);
+        self.feed.run.recorder.note(Note { lease: self.lease, delivery, is_dead: step == Step::Retire });
+        (state == Fate::Waiting).then_some(entry)
+    }
+}
+
+impl Account for Claimed {
+    type Item = Entry;
+
+    fn stop(&self) -> &CancellationToken {
+        &self.feed.stop
+    }
+
+    fn record(&self, entries: &[Entry], mut step: Step, answer: &Answer) {
+        match step {
+            Step::Accept => self.feed.accepted(),
+            Step::Hold => self.feed.hold(&answer.reason),
+            Step::Doubt(doubt) if self.feed.is_trusted(doubt) => step = Step::beyond(doubt),
+            _ => {}
+        }
+        let reason = Some(&*answer.reason).filter(|reason| !reason.is_empty());
+        let outcome = Outcome {
+            request_id: answer.request_id.as_deref().map(Into::into),
+            ..self.outcome(Fate::Waiting, reason)
+        };
+        for (position, &entry) in entries.iter().enumerate() {
+            let Some(entry) = self.note(entry, step.at(position, answer), &outcome) else { continue };
+            if let Step::Doubt(doubt) = step {
+                self.doubted.lock().push((entry, doubt, outcome.clone()));
+                continue;
+            }
+            let (fanfare, mut unfinished) = (&self.feed.run.fanfare, self.unfinished.lock());
+            let retry_at = fanfare.store.now() + step.delay(answer, fanfare.config.dispatch.retry_delay);
+            unfinished.retry_at = unfinished.retry_at.max(retry_at);
+            unfinished.entries.push(entry);
+        }
+    }
+}

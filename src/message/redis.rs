@@ -1,0 +1,153 @@
+//! Takes single messages from a Redis list.
+//!
+//! One consumer at a time holds a lock. It moves entries to a processing list, and removes them from there
+//! only after the database has them. Whoever holds the lock next starts with that list, and the messages'
+//! ids make storing one again harmless. So a crash at any point loses and repeats nothing.
+
+use std::{convert::Infallible, time::Duration};
+
+use anyhow::Context;
+use redis::{AsyncConnectionConfig, Client, Script, aio::MultiplexedConnection};
+use serde_json::json;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use super::{Checked, NewMessage, store};
+use crate::{Fanfare, Live, config::Redis};
+
+const LOCK: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_secs(1);
+const BATCH: usize = 500;
+/// Eight times what a provider takes, which leaves room for any escaping.
+const LARGEST_ENTRY: usize = 32 * 1024;
+
+// Each script has the keys lock, list, processing and dead, and the lock's value as its first argument.
+
+/// Takes or renews the lock, and returns the oldest entries that are being processed, newest first.
+const TAKE: &str = "
+    if not redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then
+        if redis.call('GET', KEYS[1]) ~= ARGV[1] then return false end
+        redis.call('PEXPIRE', KEYS[1], ARGV[2])
+    end
+    for _ = redis.call('LLEN', KEYS[3]) + 1, tonumber(ARGV[3]) do
+        if not redis.call('RPOPLPUSH', KEYS[2], KEYS[3]) then break end
+    end
+    return redis.call('LRANGE', KEYS[3], -ARGV[3], -1)";
+
+/// Removes so many of the oldest, and files the junk among them, unless the lock has been lost.
+const FINISH: &str = "
+    if redis.call('GET', KEYS[1]) ~= ARGV[1] then return end
+    for i = 3, #ARGV do redis.call('LPUSH', KEYS[4], ARGV[i]) end
+    redis.call('LTRIM', KEYS[3], 0, -ARGV[2] - 1)";
+
+const RELEASE: &str = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end";
+
+pub struct Consumer {
+    live: Live,
+    client: Client,
+    keys: [String; 4],
+    /// Tells this consumer's lock from another's.
+    value: String,
+    is_failing: bool,
+}
+
+impl Consumer {
+    /// Contacts nobody.
+    pub fn new(live: &Live, Redis { url, list }: &Redis) -> anyhow::Result<Self> {
+        // The crate's own error may quote the URL, password and all.
+        let url_fault = "redis.url is not like redis://[:password@]host[:port], or rediss://… for TLS";
+        let client = match live.current().config.ca_file.as_ref().filter(|_| url.starts_with("rediss:")) {
+            Some(file) => {
+                let root_cert =
+                    Some(std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?);
+                Client::build_with_tls(url.as_str(), redis::TlsCertificates { client_tls: None, root_cert })
+            }
+            None => Client::open(url.as_str()),
+        };
+        Ok(Self {
+            live: live.clone(),
+            client: client.ok().context(url_fault)?,
+            keys: [":lock", "", ":processing", ":dead"].map(|suffix| format!("{list}{suffix}")),
+            value: format!("{:032x}", rand::random::<u128>()),
+            is_failing: false,
+        })
+    }
+
+    /// Consumes until `stop`. Trouble with Redis or the database is waited out.
+    pub async fn run(mut self, stop: &CancellationToken) {
+        while let Some(Err(error)) = stop.run_until_cancelled(self.consume()).await {
+            if !std::mem::replace(&mut self.is_failing, true) {
+                warn!("cannot take messages from Redis, and will keep trying: {error:#}");
+            }
+            stop.run_until_cancelled(sleep(PAUSE)).await;
+        }
+        // Otherwise the next consumer waits for the lock to expire.
+        let release = async { self.call::<()>(&mut self.connect().await?, RELEASE, 0).await };
+        let _ = tokio::time::timeout(PAUSE, release).await;
+    }
+
+    async fn consume(&mut self) -> anyhow::Result<Infallible> {
+        let mut redis = self.connect().await?;
+        loop {
+            let entries: Option<Vec<Vec<u8>>> =
+                self.call(&mut redis, TAKE, (LOCK.as_millis() as u64, BATCH)).await?;
+            match entries {
+                None => sleep(PAUSE).await,
+                // Even if the lock is lost meanwhile, this only adds the newest entry to those being processed.
+                Some(entries) if entries.is_empty() => {
+                    redis::cmd("BRPOPLPUSH")
+                        .arg(&self.keys[1..3])
+                        .arg(PAUSE.as_secs())
+                        .exec_async(&mut redis)
+                        .await?;
+                }
+                Some(entries) => {
+                    let junk = self.store(&entries).await?;
+                    self.call::<()>(&mut redis, FINISH, (entries.len(), junk)).await?;
+                }
+            }
+            if std::mem::take(&mut self.is_failing) {
+                info!("taking messages from Redis again");
+            }
+        }
+    }
+
+    /// Returns a dead letter for each entry that is no message.
+    async fn store(&self, entries: &[Vec<u8>]) -> anyhow::Result<Vec<String>> {
+        let (fanfare, mut messages, mut junk) = (self.live.current(), Vec::new(), Vec::new());
+        for entry in entries.iter().rev() {
+            match read(&fanfare, entry) {
+                Ok(message) => messages.push(message),
+                Err(cause) => {
+                    let (entry, at) = (String::from_utf8_lossy(entry), fanfare.store.now());
+                    junk.push(json!({"cause": cause.to_string(), "entry": entry, "at": at}).to_string());
+                }
+            }
+        }
+        store(&fanfare, &messages).await?;
+        Ok(junk)
+    }
+
+    async fn connect(&self) -> anyhow::Result<MultiplexedConnection> {
+        let timeouts =
+            AsyncConnectionConfig::new().set_connection_timeout(Some(LOCK)).set_response_timeout(Some(LOCK));
+        Ok(self.client.get_multiplexed_async_connection_with_config(&timeouts).await?)
+    }
+
+    async fn call<T: redis::FromRedisValue>(
+        &self,
+        redis: &mut MultiplexedConnection,
+        script: &str,
+        arguments: impl redis::ToRedisArgs,
+    ) -> anyhow::Result<T> {
+        let script = Script::new(script);
+        let mut call = script.key(&self.keys[..]);
+        Ok(call.arg(&self.value).arg(arguments).invoke_async(redis).await?)
+    }
+}
+
+fn read(fanfare: &Fanfare, entry: &[u8]) -> anyhow::Result<Checked> {
+    anyhow::ensure!(entry.len() <= LARGEST_ENTRY, "the entry is over {LARGEST_ENTRY} bytes");
+    Ok(serde_json::from_slice::<NewMessage>(entry)?.check(fanfare)?)
+}

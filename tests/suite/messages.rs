@@ -1,0 +1,165 @@
+//! Single messages, from the command line, the intake and Redis.
+
+use fanfare::{
+    Provider,
+    campaign::Fate,
+    message::{self, Busy, Intake, Message, NewMessage},
+    number,
+    population::Population,
+};
+use fanfare_providers::sandbox::Faults;
+use futures::FutureExt;
+
+use crate::harness::{Db, eventually, on_both, redis::Redis, rig::Rig};
+
+on_both!(
+    a_message_is_sent_once_and_its_text_is_dropped,
+    a_message_goes_ahead_of_a_campaign,
+    a_kill_leaves_a_message_unconfirmed_and_not_resent,
+    a_message_is_not_sent_after_its_lifetime,
+    redis_loses_and_repeats_nothing_through_kills_and_a_restart,
+);
+
+pub fn code(index: usize) -> NewMessage {
+    let (id, to) = (format!("otp-{index}"), Population::number(index).to_string());
+    NewMessage { id, to, title: "Your code".into(), body: "It is {{ 4711 }}".into(), ..NewMessage::default() }
+}
+
+impl Rig {
+    async fn submit(&self, indexes: impl IntoIterator<Item = usize>) -> Vec<Message> {
+        Intake::start(&self.fanfare)
+            .submit(&self.fanfare, indexes.into_iter().map(code).collect())
+            .await
+            .unwrap()
+    }
+
+    async fn ended(&self, index: usize) -> Message {
+        eventually("a message's end", async || {
+            let message = message::find(&self.fanfare, None, &code(index).id).await.ok()?;
+            message.deliveries.iter().all(|delivery| delivery.state != Fate::Waiting).then_some(message)
+        })
+        .await
+    }
+}
+
+async fn a_message_is_sent_once_and_its_text_is_dropped(db: Db) {
+    let rig =
+        Rig::new(db, 5, &[(1, "fcm+huawei"), (1, "fcm:once"), (1, "fcm:dead"), (1, "fcm:always"), (1, "")])
+            .await;
+    let stored = rig.submit([0, 1, 2, 3, 4, 0]).await;
+    assert_eq!(stored[5], stored[0]);
+    let _daemon = rig.start();
+    for (index, state) in
+        [Fate::Accepted, Fate::Accepted, Fate::Failed, Fate::Failed, Fate::NoDevice].into_iter().enumerate()
+    {
+        assert_eq!(rig.ended(index).await.state, state);
+    }
+    let repeat = rig.json("send --id otp-0 --to 03001234567 --title Other --body Text").await;
+    assert!(repeat["state"] == "accepted" && repeat["to"] == code(0).to, "{repeat}");
+    assert_eq!((rig.fcm().requests, rig.huawei().requests, rig.retired().await), (6, 1, 1));
+
+    let sent: Vec<_> = rig
+        .sandbox
+        .tally()
+        .log
+        .into_iter()
+        .filter(|it| it.provider == Provider::Fcm && !it.probe)
+        .map(|mut it| it.body["message"].take())
+        .collect();
+    assert!(sent[0]["notification"]["body"] == "It is {{ 4711 }}" && sent[0]["android"]["ttl"] == "300s");
+    assert_ne!(sent[0]["android"]["notification"]["tag"], sent[1]["android"]["notification"]["tag"]);
+    assert_eq!(rig.raw().await.number("SELECT COUNT(content) FROM message_deliveries").await, 0);
+    assert_eq!(
+        number::look_up(&rig.fanfare, Population::number(0)).await.unwrap().messages,
+        [rig.ended(0).await]
+    );
+}
+
+async fn a_message_goes_ahead_of_a_campaign(db: Db) {
+    let rig = Rig::new(db, 3000, &[(1, "fcm")]).await.rate(200);
+    let (_, _daemon) = rig.launch().await;
+    rig.accepted(1).await;
+    rig.submit(0..200).await;
+    rig.ended(199).await;
+    let is_single: Vec<_> =
+        rig.sandbox.tally().log.iter().map(|entry| entry.body.to_string().contains("4711")).collect();
+    let between =
+        is_single.iter().rposition(|&is| is).unwrap() - is_single.iter().position(|&is| is).unwrap();
+    assert!(between < 220, "200 messages took {between} places");
+}
+
+async fn a_kill_leaves_a_message_unconfirmed_and_not_resent(db: Db) {
+    let rig = Rig::new(db, 1, &[(1, "fcm")]).await;
+    rig.sandbox.hold();
+    rig.submit([0]).await;
+    let daemon = rig.start();
+    rig.accepted(1).await;
+    daemon.kill().await;
+    let _daemon = rig.start();
+    assert_eq!((rig.ended(0).await.state, rig.fcm().requests), (Fate::Unconfirmed, 1));
+}
+
+async fn a_message_is_not_sent_after_its_lifetime(db: Db) {
+    let rig = Rig::new(db, 1, &[(1, "fcm")]).await;
+    rig.faults(Faults { bad_gateway: true, ..Faults::default() });
+    rig.submit([0]).await;
+    let _daemon = rig.start();
+    eventually("the outage", async || rig.log().contains("lane closed").then_some(())).await;
+    rig.raw().await.run("UPDATE message_deliveries SET expires_at = expires_at - 300000").await;
+    rig.faults(Faults::default());
+    assert!(rig.ended(0).await.deliveries[0].reason.as_ref().unwrap().contains("lifetime passed"));
+    assert_eq!(rig.fcm().accepted, 0);
+}
+
+#[tokio::test]
+async fn a_full_intake_refuses_at_once() {
+    let rig = Rig::new(Db::Sqlite, 1, &[(1, "fcm")]).await;
+    let intake = Intake::start(&rig.fanfare);
+    // Nothing else runs on this thread in between, so the writer takes none of them.
+    let submit = || intake.submit(&rig.fanfare, vec![code(0); 1000]).now_or_never();
+    assert!((0..10).all(|_| submit().is_none()));
+    assert!(submit().unwrap().unwrap_err().is::<Busy>());
+}
+
+async fn redis_loses_and_repeats_nothing_through_kills_and_a_restart(db: Db) {
+    let rig = Rig::new(db, 3000, &[(1, "fcm")]).await;
+    let mut redis = Redis::start(&rig);
+    let entries = |indexes: std::ops::Range<usize>| {
+        Vec::from_iter(indexes.map(|index| serde_json::to_string(&code(index)).unwrap()))
+    };
+    redis.push(&["not JSON".into(), r#"{"id":"x","to":"12","title":"T","body":"B"}"#.into()]).await;
+    redis.push(&entries(0..1000)).await;
+    let first = rig.start();
+    rig.ended(999).await;
+
+    // It dies holding the lock, with entries that the database does not have yet.
+    let mut raw = rig.raw().await;
+    raw.run(if db == Db::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN; LOCK TABLE messages" }).await;
+    redis.push(&entries(1000..2000)).await;
+    eventually("processing", async || redis.entries(":processing").await.pop()).await;
+    first.kill().await;
+    raw.run("ROLLBACK").await;
+    let _others = [rig.start(), rig.start()];
+    rig.ended(1999).await;
+
+    // Other ways in go on while Redis is down, and a producer that was unsure pushes again.
+    redis.kill().await;
+    rig.submit([2000]).await;
+    rig.ended(2000).await;
+    redis.start_again();
+    redis.push(&entries(1500..3000)).await;
+    let unended = "SELECT 3000 - COUNT(*) FROM message_deliveries WHERE state <> 'waiting'";
+    eventually("every message", async || (raw.number(unended).await == 0).then_some(())).await;
+    assert_eq!((rig.fcm().accepted, rig.fcm().accepted_twice), (3000, 0));
+
+    eventually("empty lists", async || {
+        (redis.entries(":processing").await.is_empty() && redis.entries("").await.is_empty()).then_some(())
+    })
+    .await;
+    let dead = redis.entries(":dead").await;
+    assert!(
+        dead.len() == 2 && dead[0].contains("not a usable number") && dead[1].contains("not JSON"),
+        "{dead:?}"
+    );
+    assert!(!rig.log().contains("hush"));
+}
