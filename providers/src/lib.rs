@@ -4,6 +4,7 @@
 //! records: those decisions belong to the engine, which alone knows what has been claimed.
 
 mod answer;
+pub mod apns;
 mod credentials;
 pub mod duration;
 pub mod fcm;
@@ -57,13 +58,14 @@ pub use style::{DataKeys, Extra, Mode};
 pub enum Provider {
     Fcm,
     Huawei,
+    Apns,
 }
 
 impl Provider {
     /// The most tokens that one request may carry.
     pub fn tokens_per_request(self) -> usize {
         match self {
-            Self::Fcm => 1,
+            Self::Fcm | Self::Apns => 1,
             Self::Huawei => 1000,
         }
     }

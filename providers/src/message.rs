@@ -26,7 +26,7 @@ pub struct Message {
     pub category: Option<String>,
     /// Huawei's `LOW` or `NORMAL`.
     pub importance: Option<String>,
-    /// Has the provider check the request and deliver nothing.
+    /// Makes the request a probe, which reaches no device. APNs then checks the set-up but not the token.
     pub validate_only: bool,
 }
 

@@ -33,7 +33,7 @@ use crate::{Answer, SetupError, setup::read_file};
 
 /// Firewalls forget quiet connections without telling either end, and a request written to one is left
 /// unconfirmed. No connection is used after twice this long in silence.
-pub(crate) const IDLE: Duration = Duration::from_secs(30);
+const IDLE: Duration = Duration::from_secs(30);
 
 /// A proxy's loopback is not ours.
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
@@ -44,6 +44,8 @@ pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 pub struct Network {
     route: Arc<Route>,
     http: reqwest::Client,
+    /// [`IDLE`], unless a test cannot wait so long.
+    pub(crate) idle: Duration,
 }
 
 struct Route {
@@ -87,7 +89,7 @@ impl Network {
             .with_no_client_auth();
         let route = Route { tls, proxy, request_timeout };
         let http = route.client(Some(request_timeout));
-        Ok(Self { route: Arc::new(route), http })
+        Ok(Self { route: Arc::new(route), http, idle: IDLE })
     }
 
     /// A client that gives up after the request timeout, and neither retries nor follows redirects.

@@ -1,27 +1,34 @@
-//! A request body, serialised once, with a gap for its tokens.
+//! A request, serialised once, with a gap for its tokens.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+use http::{HeaderName, HeaderValue, header::CONTENT_TYPE};
 use serde_json::{Map, Value};
 
 use crate::{PayloadError, Provider};
 
-/// Both providers take this many bytes besides the tokens. Neither says exactly what it counts, so
-/// the whole request counts here, which leaves a margin.
+/// Every provider takes this many bytes besides the tokens. Only Apple says exactly what it counts, so
+/// the whole body counts here, which leaves the others a margin.
 const LIMIT: usize = 4096;
 const VALIDATE_ONLY: &str = r#""validate_only":true,"#;
 
-/// A request body that lacks only its tokens, so that a campaign's JSON is built once.
+/// A request that lacks only its tokens, so that a campaign's JSON is built once.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Payload(Arc<Halves>);
+pub struct Payload {
+    envelope: Arc<Envelope>,
+    /// The body from its tokens on, which holds every text of the message.
+    fields: Arc<str>,
+}
 
+/// What messages share when they differ only in their texts.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Halves {
+struct Envelope {
     provider: Provider,
-    before: Arc<str>,
-    /// Every field of the message but its tokens.
-    after: String,
+    headers: Vec<(HeaderName, HeaderValue)>,
+    /// The body up to its tokens. Empty if it holds none.
+    opening: String,
+    is_probe: bool,
 }
 
 impl Payload {
@@ -30,54 +37,80 @@ impl Payload {
         provider: Provider,
         target: &str,
         message: Map<String, Value>,
-        validate_only: bool,
+        is_probe: bool,
     ) -> Result<Self, PayloadError> {
         let (open, close) = if provider.tokens_per_request() > 1 { ("[", "]") } else { ("", "") };
-        let flag = if validate_only { VALIDATE_ONLY } else { "" };
+        let flag = if is_probe { VALIDATE_ONLY } else { "" };
         let fields: String =
             message.into_iter().map(|(name, value)| format!(",{}:{value}", Value::from(name))).collect();
-        let before = format!(r#"{{{flag}"message":{{"{target}":{open}"#);
-        let after = format!("{close}{fields}}}}}");
-        Self::checked(Halves { provider, before: before.into(), after })
+        let opening = format!(r#"{{{flag}"message":{{"{target}":{open}"#);
+        let headers = vec![(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+        let envelope = Envelope { provider, headers, opening, is_probe };
+        Self::checked(envelope.into(), format!("{close}{fields}}}}}"))
     }
 
-    /// The part that holds the message's texts.
+    /// For a provider that takes the token in the URL, and `message` as the whole body.
+    pub(crate) fn without_tokens(
+        provider: Provider,
+        headers: Vec<(HeaderName, HeaderValue)>,
+        message: Map<String, Value>,
+        is_probe: bool,
+    ) -> Result<Self, PayloadError> {
+        let envelope = Envelope { provider, headers, opening: String::new(), is_probe };
+        Self::checked(envelope.into(), Value::from(message).to_string())
+    }
+
+    pub(crate) fn headers(&self) -> &[(HeaderName, HeaderValue)] {
+        &self.envelope.headers
+    }
+
+    pub(crate) fn is_probe(&self) -> bool {
+        self.envelope.is_probe
+    }
+
     pub(crate) fn fields(&self) -> &str {
-        &self.0.after
+        &self.fields
     }
 
-    pub(crate) fn with_fields(&self, after: String) -> Result<Self, PayloadError> {
-        Self::checked(Halves { provider: self.0.provider, before: self.0.before.clone(), after })
+    pub(crate) fn with_fields(&self, fields: String) -> Result<Self, PayloadError> {
+        Self::checked(self.envelope.clone(), fields)
     }
 
-    fn checked(halves: Halves) -> Result<Self, PayloadError> {
-        // The flag is left out, so that a message that fits can always be probed with.
-        let size = halves.before[1..].trim_start_matches(VALIDATE_ONLY).len() + 1 + halves.after.len();
+    fn checked(envelope: Arc<Envelope>, fields: String) -> Result<Self, PayloadError> {
+        let size = envelope.size() + fields.len();
         if size > LIMIT {
-            return Err(PayloadError::TooBig { provider: halves.provider, size, limit: LIMIT });
+            return Err(PayloadError::TooBig { provider: envelope.provider, size, limit: LIMIT });
         }
-        Ok(Self(Arc::new(halves)))
+        Ok(Self { envelope, fields: fields.into() })
     }
 
-    /// The exact request for `tokens`: at least one, and at most [`Provider::tokens_per_request`].
+    /// The exact body for `tokens`: at least one, and at most [`Provider::tokens_per_request`].
     pub fn body(&self, tokens: &[Bytes]) -> Bytes {
-        let Halves { before, after, .. } = &*self.0;
+        let (opening, fields) = (&self.envelope.opening, &self.fields);
+        let tokens = if opening.is_empty() { &[] } else { tokens };
         let quoted: usize = tokens.iter().map(|token| token.len() + r#""","#.len()).sum();
-        let mut body = Vec::with_capacity(before.len() + quoted.saturating_sub(1) + after.len());
-        body.extend_from_slice(before.as_bytes());
+        let mut body = Vec::with_capacity(opening.len() + quoted.saturating_sub(1) + fields.len());
+        body.extend_from_slice(opening.as_bytes());
         for (position, token) in tokens.iter().enumerate() {
             if position > 0 {
                 body.push(b',');
             }
             push_quoted(&mut body, token);
         }
-        body.extend_from_slice(after.as_bytes());
+        body.extend_from_slice(fields.as_bytes());
         body.into()
     }
 
     /// How much longer the message could be.
     pub fn bytes_left(&self) -> usize {
-        LIMIT.saturating_sub(self.0.before.len() + self.0.after.len())
+        LIMIT - self.envelope.size() - self.fields.len()
+    }
+}
+
+impl Envelope {
+    /// A probe's flag is left out, so that a message that fits can always be probed with.
+    fn size(&self) -> usize {
+        self.opening.len().saturating_sub(if self.is_probe { VALIDATE_ONLY.len() } else { 0 })
     }
 }
 

@@ -2,12 +2,15 @@
 
 use std::{num::NonZeroU32, path::Path, sync::Arc, time::Duration};
 
-use crate::{Client, Endpoint, Message, Network, Payload, PayloadError, Provider, SetupError, fcm, huawei};
+use crate::{
+    Client, Endpoint, Message, Network, Payload, PayloadError, Provider, SetupError, apns, fcm, huawei,
+};
 
 #[derive(Clone, Debug)]
 pub enum Settings {
     Fcm(fcm::Settings),
     Huawei(huawei::Settings),
+    Apns(apns::Settings),
 }
 
 impl Settings {
@@ -15,6 +18,7 @@ impl Settings {
         match self {
             Self::Fcm(_) => Provider::Fcm,
             Self::Huawei(_) => Provider::Huawei,
+            Self::Apns(_) => Provider::Apns,
         }
     }
 
@@ -23,6 +27,7 @@ impl Settings {
         match self {
             Self::Fcm(fcm) => fcm.rate,
             Self::Huawei(huawei) => huawei.rate,
+            Self::Apns(apns) => apns.rate,
         }
     }
 
@@ -30,6 +35,7 @@ impl Settings {
         match self {
             Self::Fcm(fcm) => fcm.ramp_up,
             Self::Huawei(huawei) => huawei.ramp_up,
+            Self::Apns(apns) => apns.ramp_up,
         }
     }
 
@@ -37,6 +43,7 @@ impl Settings {
         match self {
             Self::Fcm(fcm) => &fcm.endpoint,
             Self::Huawei(huawei) => &huawei.endpoint,
+            Self::Apns(apns) => &apns.endpoint,
         }
     }
 
@@ -44,6 +51,7 @@ impl Settings {
         match self {
             Self::Fcm(fcm) => &fcm.service_account,
             Self::Huawei(huawei) => &huawei.client_secret_file,
+            Self::Apns(apns) => &apns.key_file,
         }
     }
 
@@ -53,14 +61,16 @@ impl Settings {
         match self {
             Self::Fcm(fcm) => fcm::payload(fcm, message),
             Self::Huawei(huawei) => huawei::payload(huawei, message),
+            Self::Apns(apns) => apns::payload(apns, message),
         }
     }
 
     /// Reads the key file and contacts nobody.
     pub fn connect(&self, network: &Network) -> Result<Arc<dyn Client>, SetupError> {
         Ok(match self {
-            Self::Fcm(fcm) => Arc::new(fcm::Fcm::new(fcm, network)?),
+            Self::Fcm(fcm) => Arc::new(fcm::connect(fcm, network)?),
             Self::Huawei(huawei) => Arc::new(huawei::Huawei::new(huawei, network)?),
+            Self::Apns(apns) => Arc::new(apns::connect(apns, network)?),
         })
     }
 }

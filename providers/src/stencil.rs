@@ -82,7 +82,10 @@ mod tests {
         let each = ["notification", "data"].into_iter().flat_map(|mode| {
             let huawei = json!({"client_id": "1", "client_secret_file": "none", "mode": mode});
             let fcm = json!({"service_account": "none", "mode": mode});
-            [Settings::Fcm(from_value(fcm).unwrap()), Settings::Huawei(from_value(huawei).unwrap())]
+            let apns = json!({
+                "key_file": "none", "key_id": "KEY1234567", "team_id": "TEAM123456", "topic": "a.b", "mode": mode,
+            });
+            [Settings::Fcm(from_value(fcm).unwrap()), Settings::Huawei(from_value(huawei).unwrap()), Settings::Apns(from_value(apns).unwrap())]
         });
         let long = "x".repeat(3000);
         for settings in each {

@@ -52,16 +52,26 @@ impl DataKeys {
         let mut data: Map<_, _> =
             message.data.iter().map(|(key, value)| (key.clone(), value.as_str().into())).collect();
         for (key, value) in parts {
-            if let (Some(key), Some(value)) = (given(key), value)
-                && data.insert(key.into(), value.into()).is_some()
-            {
-                return Err(PayloadError::Invalid(format!(
-                    "the data key {key:?} is used twice; choose another, or rename it in `data_keys`"
-                )));
-            }
+            add_part(&mut data, key, value)?;
         }
         Ok(data)
     }
+}
+
+/// Puts a part of the message into its data, unless the part is absent or its key is empty.
+pub(crate) fn add_part(
+    data: &mut Map<String, Value>,
+    key: &str,
+    part: Option<&str>,
+) -> Result<(), PayloadError> {
+    if let (Some(key), Some(part)) = (given(key), part)
+        && data.insert(key.into(), part.into()).is_some()
+    {
+        return Err(PayloadError::Invalid(format!(
+            "the data key {key:?} is used twice; choose another, or rename it in `data_keys`"
+        )));
+    }
+    Ok(())
 }
 
 /// Provider JSON to merge into every message: a table, or a string that holds a JSON object.
@@ -136,6 +146,15 @@ fn merge(base: &mut Map<String, Value>, layer: Map<String, Value>) {
 
 pub(crate) fn given(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
+}
+
+/// The tag as Apple takes it, directly or through FCM.
+pub(crate) fn collapse_id(message: &Message) -> Result<Option<&str>, PayloadError> {
+    const LONGEST: usize = 64;
+    if message.tag.len() > LONGEST {
+        return Err(PayloadError::Invalid(format!("the tag is over {LONGEST} bytes; shorten it")));
+    }
+    Ok(given(&message.tag))
 }
 
 pub(crate) fn is_https(url: &str) -> bool {

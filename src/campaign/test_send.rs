@@ -19,7 +19,7 @@ pub struct TestTarget {
     /// Send to this token, whether or not it is registered
     #[arg(long, requires = "provider")]
     pub token: Option<String>,
-    /// The token's provider: fcm or huawei
+    /// The token's provider: fcm, huawei or apns
     #[arg(long, requires = "token")]
     pub provider: Option<Provider>,
 }

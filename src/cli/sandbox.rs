@@ -22,7 +22,7 @@ pub struct Args {
     /// How long each answer takes
     #[arg(long, default_value = "50ms", value_parser = duration::parse)]
     latency: Duration,
-    /// How both providers misbehave, such as {"quota_per_second": 3000}
+    /// How the providers misbehave, such as {"quota_per_second": 3000}
     #[arg(long, default_value = "{}", value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Faults>(text))]
     faults: Faults,
 }
@@ -43,7 +43,7 @@ impl Args {
 
         let settings = self.dir.join("fanfare.toml");
         if !settings.exists() {
-            write_new(&settings, &sandbox.config())?;
+            write_new(&settings, &sandbox.config_with_apns())?;
         }
         eprintln!("Serving on {}. To send to it, use --config {}", sandbox.url(), settings.display());
         stop_signal().await?;

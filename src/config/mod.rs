@@ -14,7 +14,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use fanfare_providers::{Network, Settings, fcm, huawei};
+use fanfare_providers::{Network, Settings, apns, fcm, huawei};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
@@ -58,6 +58,7 @@ pub struct Config {
 pub struct App {
     fcm: Option<fcm::Settings>,
     huawei: Option<huawei::Settings>,
+    apns: Option<apns::Settings>,
 }
 
 impl Default for Config {
@@ -122,10 +123,11 @@ impl Config {
             Database::Sqlite(file) => Some(file),
             Database::Postgres(_) => None,
         };
-        let keys = self.apps.values_mut().flat_map(|App { fcm, huawei }| {
+        let keys = self.apps.values_mut().flat_map(|App { fcm, huawei, apns }| {
             [
                 fcm.as_mut().map(|fcm| &mut fcm.service_account),
                 huawei.as_mut().map(|huawei| &mut huawei.client_secret_file),
+                apns.as_mut().map(|apns| &mut apns.key_file),
             ]
         });
         let secret = self.webhook.as_mut().map(|webhook| &mut webhook.secret_file);
@@ -184,7 +186,8 @@ impl Config {
 impl App {
     /// The settings of each provider that this app has credentials for.
     pub fn settings(&self) -> impl Iterator<Item = Settings> + use<> {
-        [self.fcm.clone().map(Settings::Fcm), self.huawei.clone().map(Settings::Huawei)].into_iter().flatten()
+        let Self { fcm, huawei, apns } = self.clone();
+        [fcm.map(Settings::Fcm), huawei.map(Settings::Huawei), apns.map(Settings::Apns)].into_iter().flatten()
     }
 
     pub fn providers(&self) -> Vec<Provider> {

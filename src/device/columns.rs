@@ -18,7 +18,8 @@ const TOKEN: &[&str] = &[
     "notificationtoken",
     "pushid",
 ];
-const ONE_PROVIDERS_TOKEN: &[&str] = &["fcmtoken", "firebasetoken", "gcmtoken", "hmstoken", "huaweitoken"];
+const ONE_PROVIDERS_TOKEN: &[&str] =
+    &["fcmtoken", "firebasetoken", "gcmtoken", "hmstoken", "huaweitoken", "apnstoken"];
 const PROVIDER: &[&str] = &[
     "provider",
     "pushprovider",

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod apns;
 mod chaos;
 mod commands;
 mod database_faults;

@@ -21,7 +21,7 @@ on_both!(
 );
 
 /// Waits for the pause, and checks that the other provider finished and this one lost nothing.
-async fn assert_held(rig: &Rig, id: i64, provider: Provider) -> String {
+pub async fn assert_held(rig: &Rig, id: i64, provider: Provider) -> String {
     let reason = rig.reaches(id, State::Paused).await.status.reason.unwrap();
     assert!(reason.starts_with(&format!("{provider} is held: ")), "{reason}");
     assert_eq!(rig.audit(id).await.counts, Counts { waiting: 500, ..all_accepted(500) });

@@ -24,8 +24,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Answer, Verdict, reply::Reading};
 
+/// How much of a token endpoint's reply is read.
+pub(crate) const MAX_GRANT: usize = 64 * 1024;
+
 const USUAL_LIFETIME: Duration = Duration::from_secs(3600);
-const RENEW_AHEAD: Duration = Duration::from_secs(300);
+pub(crate) const RENEW_AHEAD: Duration = Duration::from_secs(300);
 /// The wait before another early renewal, after one failed.
 const RENEW_AGAIN: Duration = Duration::from_secs(10);
 
@@ -45,6 +48,11 @@ pub(crate) trait Issuer: Send + Sync + 'static {
 
     /// What to tell the user when the provider refuses every token from this issuer.
     fn remedy(&self) -> &'static str;
+
+    /// The `authorization` scheme, as the provider spells it.
+    fn scheme(&self) -> &'static str {
+        "Bearer"
+    }
 }
 
 pub(crate) struct Grant {
@@ -116,7 +124,7 @@ impl Credentials {
                 }
                 let token = fetch(&*issuer, limit)
                     .await
-                    .and_then(|grant| AccessToken::new(grant, issuer.remedy(), owner.clone()));
+                    .and_then(|grant| AccessToken::new(grant, &*issuer, owner.clone()));
                 if let Some(state) = owner.upgrade() {
                     state.lock().finish_fetch(token.as_ref().ok());
                 }
@@ -145,7 +153,7 @@ impl State {
         self.fetch = None;
         let mut wait = RENEW_AGAIN;
         if let Some(token) = token {
-            wait = token.lifetime - RENEW_AHEAD.min(token.lifetime / 2);
+            wait = token.renew_after();
             self.current = Some(token.clone());
         }
         self.renew_at = Some(Instant::now() + wait);
@@ -158,8 +166,8 @@ impl State {
 }
 
 impl AccessToken {
-    fn new(grant: Grant, remedy: &'static str, state: Weak<Mutex<State>>) -> Result<Arc<Self>, Answer> {
-        let mut authorization = HeaderValue::try_from(format!("Bearer {}", grant.access_token))
+    fn new(grant: Grant, issuer: &dyn Issuer, state: Weak<Mutex<State>>) -> Result<Arc<Self>, Answer> {
+        let mut authorization = HeaderValue::try_from(format!("{} {}", issuer.scheme(), grant.access_token))
             .map_err(|_| unreadable_grant())?;
         // This costs no compression: h2 never puts `authorization` in its HPACK table.
         authorization.set_sensitive(true);
@@ -170,9 +178,13 @@ impl AccessToken {
             first_used_at: OnceLock::new(),
             honoured: AtomicBool::new(false),
             refused: AtomicBool::new(false),
-            remedy,
+            remedy: issuer.remedy(),
             state,
         }))
+    }
+
+    pub fn renew_after(&self) -> Duration {
+        self.lifetime - RENEW_AHEAD.min(self.lifetime / 2)
     }
 
     /// The header for a request that is about to be written.

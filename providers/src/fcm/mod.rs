@@ -9,7 +9,7 @@ use std::{num::NonZeroU32, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
-pub(crate) use self::{client::Fcm, payload::payload};
+pub(crate) use self::{client::connect, payload::payload};
 use crate::{DataKeys, Endpoint, Extra, Mode};
 
 /// The `[apps.NAME.fcm]` table.

@@ -12,13 +12,15 @@ use rustls::{
 };
 use serde_json::Value;
 use yup_oauth2::{
-    CustomHyperClientBuilder, Error, ServiceAccountAuthenticator, ServiceAccountKey, error::AuthErrorCode,
+    CustomHyperClientBuilder, Error, ServiceAccountAuthenticator, ServiceAccountKey,
+    error::{AuthError, AuthErrorCode},
 };
 
 use crate::{
     Answer, Endpoint, Network, SetupError, Verdict,
-    credentials::{Grant, Issuer, unreadable_grant},
+    credentials::{Grant, Issuer, MAX_GRANT, unreadable_grant},
     network::unreachable,
+    reply::Reply,
     setup::read_file,
 };
 
@@ -54,17 +56,36 @@ impl ServiceAccount {
         );
         builder.build().await?.token(&[SCOPE]).await
     }
+
+    /// yup-oauth2 hides the status of a reply that it cannot read, so an empty request asks for it. A
+    /// real token endpoint refuses that with an OAuth error; a bare 4xx comes from something else.
+    async fn second_look(&self) -> Answer {
+        let request = self.network.fresh_http().post(&self.key.token_uri).form(&[("grant_type", "")]);
+        let Ok(response) = request.send().await else { return unreadable_grant() };
+        let Reply { status, body, .. } = Reply::read(response, MAX_GRANT).await;
+        let is_bare = serde_json::from_slice::<AuthError>(&body).is_err();
+        if is_bare && (400..500).contains(&status) && ![408, 429].contains(&status) {
+            let reason =
+                format!("HTTP {status} from the token endpoint; check the key's `token_uri`, or {NEW_KEY}");
+            return Answer::new(Verdict::Misconfigured, reason);
+        }
+        unreadable_grant()
+    }
 }
 
 impl Issuer for ServiceAccount {
     fn issue(&self) -> BoxFuture<'_, Result<Grant, Answer>> {
         Box::pin(async {
-            let token = self.fetch().await.map_err(failure)?;
+            let token = match self.fetch().await {
+                Err(Error::JSONError(_) | Error::MissingAccessToken) => return Err(self.second_look().await),
+                fetched => fetched.map_err(failure)?,
+            };
             let lifetime = token.expiration_time().map(|expiry| {
                 let seconds = expiry.unix_timestamp() - Timestamp::now().as_second();
                 Duration::from_secs(seconds.try_into().unwrap_or_default())
             });
-            Ok(Grant { access_token: token.token().ok_or_else(unreadable_grant)?.into(), lifetime })
+            let Some(access_token) = token.token() else { return Err(self.second_look().await) };
+            Ok(Grant { access_token: access_token.into(), lifetime })
         })
     }
 

@@ -3,11 +3,12 @@
 use serde_json::{Map, Value, json};
 
 use super::Settings;
-use crate::{Message, Mode, Payload, PayloadError, Provider, style::given};
+use crate::{
+    Message, Mode, Payload, PayloadError, Provider,
+    style::{collapse_id, given},
+};
 
 const LONGEST_LIFETIME_SECONDS: u64 = 28 * 24 * 3600;
-/// Apple's limit on `apns-collapse-id`.
-const LONGEST_TAG: usize = 64;
 /// Fields that would displace the tag, or repeat one of ours under its other spelling.
 const RESERVED: &[&str] = &["/apns/headers/apns-collapse-id", "/androidV2", "/android_v2", "/fcmOptions"];
 
@@ -44,10 +45,7 @@ pub(crate) fn payload(settings: &Settings, message: &Message) -> Result<Payload,
 }
 
 fn add_notification(own: &mut Value, message: &Message) -> Result<(), PayloadError> {
-    if message.tag.len() > LONGEST_TAG {
-        return Err(PayloadError::Invalid(format!("the tag is over {LONGEST_TAG} bytes; shorten it")));
-    }
-    let tag = given(&message.tag);
+    let tag = collapse_id(message)?;
     own["notification"] =
         json!({"title": given(&message.title), "body": given(&message.body), "image": message.image});
     own["android"]["notification"] = json!({"tag": tag, "channel_id": message.channel});

@@ -8,13 +8,11 @@ use serde_json::Value;
 use super::Settings;
 use crate::{
     Answer, Endpoint, Network, SetupError, Verdict,
-    credentials::{Grant, Issuer, unreadable_grant},
+    credentials::{Grant, Issuer, MAX_GRANT, unreadable_grant},
     network::unreachable,
     reply::Reply,
     setup::read_file,
 };
-
-const MAX_BODY: usize = 64 * 1024;
 
 pub(super) struct AppSecret {
     client_id: String,
@@ -56,7 +54,7 @@ impl Issuer for AppSecret {
             // A kept connection could be dead, and `redial` would not reach it.
             let request = self.network.fresh_http().post(self.token_endpoint.as_str()).form(&form);
             let response = request.send().await.map_err(|error| unreachable("the token endpoint", &error))?;
-            grant(&Reply::read(response, MAX_BODY).await)
+            grant(&Reply::read(response, MAX_GRANT).await)
         })
     }
 

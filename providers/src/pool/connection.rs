@@ -28,11 +28,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tower_service::Service;
 
 use super::{Shared, transport::Transport};
-use crate::{
-    Answer, Network,
-    network::{BoxError, IDLE},
-    reply::Reply,
-};
+use crate::{Answer, Network, network::BoxError, reply::Reply};
 
 /// The most streams to use when a peer allows more, since one cut connection loses them all.
 const MAX_STREAMS: usize = 1000;
@@ -74,7 +70,7 @@ impl Connection {
 
             let health = Arc::new(Health { limit: 0.into(), retired: false.into(), reads, pool });
             let (ready, became_ready) = oneshot::channel();
-            let driver = tokio::spawn(health.clone().drive(h2, sender.clone(), ready));
+            let driver = tokio::spawn(health.clone().drive(h2, sender.clone(), network.idle, ready));
             let _driver = AbortOnDropHandle::new(driver);
             became_ready.await.map_err(|_| HUNG_UP)?;
             let body_timeout = network.connect_timeout();
@@ -127,6 +123,7 @@ impl Health {
         self: Arc<Self>,
         mut h2: h2::client::Connection<impl AsyncRead + AsyncWrite + Unpin>,
         mut sender: SendRequest<Bytes>,
+        idle: Duration,
         ready: oneshot::Sender<()>,
     ) {
         let mut ready = Some(ready);
@@ -146,7 +143,7 @@ impl Health {
             let reads = self.reads();
             tokio::select! {
                 _ = &mut traffic => return,
-                () = sleep(IDLE) => self.retire_if_silent_since(reads),
+                () = sleep(idle) => self.retire_if_silent_since(reads),
             }
         }
     }
@@ -216,7 +213,7 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
-    pub async fn reply(mut self) -> Result<Reply, Answer> {
+    pub async fn reply(mut self, spoils_connection: fn(&Reply) -> bool) -> Result<Reply, Answer> {
         let (mut reply, mut body) = match (&mut self.response).await {
             Ok(response) => (Reply::head(response.status(), response.headers()), response.into_body()),
             Err(error) if was_not_processed(&error) => return Err(Answer::unsent()),
@@ -225,6 +222,9 @@ impl Exchange {
         // A body that stalls must not hide its head. One that is already here arms no timer.
         let chunks = stream::poll_fn(|context| body.poll_data(context));
         timeout(self.connection.body_timeout, reply.read_body(chunks, MAX_BODY)).await.ok();
+        if spoils_connection(&reply) {
+            self.connection.retire();
+        }
         Ok(reply)
     }
 }

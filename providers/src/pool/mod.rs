@@ -3,6 +3,7 @@
 //! A reserved stream is within the peer's limit, so its request is written at once instead of queueing
 //! unseen. A retired connection takes no new requests, and closes when its last one ends.
 
+mod client;
 mod connection;
 mod transport;
 
@@ -16,6 +17,7 @@ use http::{Request, Uri};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, task::JoinSet, time::Instant};
 
+pub(crate) use self::client::{PooledClient, Wire};
 use self::connection::{Connection, Streams};
 use crate::{Answer, Network, network::unreachable, reply::Reply};
 
@@ -30,6 +32,8 @@ pub(crate) struct Pool {
     origin: Uri,
     network: Network,
     shared: Arc<Shared>,
+    /// Serves waiters in order, so that a busy sender cannot keep a probe from the only stream.
+    queue: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -57,13 +61,14 @@ pub(crate) struct Reservation {
 
 impl Pool {
     pub fn new(origin: Uri, network: Network) -> Self {
-        Self { origin, network, shared: Arc::default() }
+        Self { origin, network, shared: Arc::default(), queue: Default::default() }
     }
 
     /// Reserves up to `wanted` streams, waiting only if none is free.
     pub async fn reserve(&self, wanted: usize) -> Result<Reservation, Answer> {
         let wanted = wanted.clamp(1, MAX_CONNECTIONS * USUAL_STREAMS);
         let began = Instant::now();
+        let _first = self.queue.lock().await;
         loop {
             let changed = self.shared.changed.notified();
             if let Some(reservation) = self.try_reserve(wanted, began)? {
@@ -145,7 +150,7 @@ impl State {
     fn dials_needed(&self, wanted: usize, missing: usize) -> usize {
         let total =
             |count: fn(&Connection) -> usize| self.connections.iter().map(|c| count(c)).sum::<usize>();
-        let (capacity, taken) = (total(Connection::limit), total(Connection::taken));
+        let (capacity, taken) = (total(expected_limit), total(Connection::taken));
         if capacity >= taken + wanted {
             return 0;
         }
@@ -153,6 +158,15 @@ impl State {
         let streams_each = capacity.checked_div(open).unwrap_or(USUAL_STREAMS).max(1);
         let target = (2 * (taken + missing)).div_ceil(streams_each).min(MAX_CONNECTIONS);
         target.saturating_sub(open).min(MAX_DIALS).saturating_sub(self.dialling)
+    }
+}
+
+/// APNs allows one stream until it has seen a valid access token. Such a connection is about to widen,
+/// and taken at its word it would have the pool dial another for every request.
+fn expected_limit(connection: &Connection) -> usize {
+    match connection.limit() {
+        1 => USUAL_STREAMS,
+        limit => limit,
     }
 }
 
@@ -166,9 +180,10 @@ impl Reservation {
         &mut self,
         request: Request<()>,
         body: Bytes,
+        spoils_connection: fn(&Reply) -> bool,
     ) -> impl Future<Output = Result<Reply, Answer>> + use<> {
         let exchange = self.streams.last_mut().and_then(|streams| streams.send(request, body));
         self.streams.pop_if(|streams| streams.len() == 0);
-        async move { exchange.ok_or_else(Answer::unsent)?.reply().await }
+        async move { exchange.ok_or_else(Answer::unsent)?.reply(spoils_connection).await }
     }
 }

@@ -9,7 +9,7 @@ pub(super) enum Device {
     Slow,
     Dead,
     Malformed,
-    /// Registered with another sender.
+    /// Registered with another sender, or in APNs' other environment.
     Mismatched,
     /// An iPhone whose project has a bad APNs key.
     BadApnsKey,
@@ -24,15 +24,14 @@ pub(super) enum Device {
 impl Device {
     /// `first_time` is asked only of a device that fails once.
     pub fn of(token: &str, provider: Provider, first_time: impl FnOnce() -> bool) -> Self {
-        // Huawei serves no iPhones, and its send reply never reports a device's limit.
-        let fcm = provider == Provider::Fcm;
         let (device, only_once) = match token.split_once('-').map(|(prefix, _)| prefix) {
             Some("slow") => (Self::Slow, false),
             Some("dead") => (Self::Dead, false),
             Some("malformed") => (Self::Malformed, false),
             Some("mismatch") => (Self::Mismatched, false),
-            Some("apnskey") if fcm => (Self::BadApnsKey, false),
-            Some("busy") if fcm => (Self::Busy, true),
+            Some("apnskey") if provider == Provider::Fcm => (Self::BadApnsKey, false),
+            // Huawei's send reply never reports a device's limit.
+            Some("busy") if provider != Provider::Huawei => (Self::Busy, true),
             Some("once") => (Self::Failing, true),
             Some("always") => (Self::Failing, false),
             Some("bounce") => (Self::Bouncing, false),

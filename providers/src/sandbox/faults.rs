@@ -33,13 +33,13 @@ pub struct Faults {
     pub token_endpoint_down: bool,
     /// Every access token is refused, however fresh.
     pub unauthorized: bool,
-    /// FCM's 403, or Huawei's 80300002.
+    /// FCM's 403, Huawei's 80300002 or APNs' `TopicDisallowed`.
     pub wrong_project: bool,
     /// An empty 404.
     pub wrong_path: bool,
     /// Every token behaves as `mismatch-` does.
     pub wrong_sender: bool,
-    /// FCM's 400, or Huawei's 80100003.
+    /// FCM's 400, Huawei's 80100003 or APNs' `InvalidPushType`.
     pub payload_refused: bool,
 }
 

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
+use http::request::Parts;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
@@ -78,11 +79,11 @@ impl Message<'_> {
 impl Dialect for Fcm {
     const PROVIDER: Provider = Provider::Fcm;
 
-    fn path_id(app: &App) -> &str {
+    fn app_id(app: &App) -> &str {
         &app.project
     }
 
-    fn parse(body: &[u8]) -> Option<Submission<'_>> {
+    fn parse<'a>(_: &Parts, body: &'a [u8]) -> Option<Submission<'a>> {
         let Request { validate_only, message } = serde_json::from_str(str::from_utf8(body).ok()?).ok()?;
         Some(Submission { flaw: message.flaw(), tokens: vec![message.token], validate_only })
     }
@@ -92,7 +93,7 @@ impl Dialect for Fcm {
         match refusal {
             Refusal::Unavailable => error(503, "UNAVAILABLE", "Try again later.", &[code("UNAVAILABLE")]),
             Refusal::Internal => error(500, "INTERNAL", "Something broke.", &[code("INTERNAL")]),
-            Refusal::Unauthorized => {
+            Refusal::Unauthorized | Refusal::WrongKey => {
                 error(401, "UNAUTHENTICATED", "The bearer is no good.", &[info("ACCESS_TOKEN_EXPIRED")])
             }
             Refusal::WrongProject => error(403, "PERMISSION_DENIED", "This account may not send here.", &[]),

@@ -1,5 +1,6 @@
 //! Huawei's side of the wire.
 
+use http::request::Parts;
 use serde_json::{Value, json};
 
 use super::{
@@ -15,11 +16,11 @@ pub(super) struct Huawei;
 impl Dialect for Huawei {
     const PROVIDER: Provider = Provider::Huawei;
 
-    fn path_id(app: &App) -> &str {
+    fn app_id(app: &App) -> &str {
         &app.client_id
     }
 
-    fn parse(body: &[u8]) -> Option<Submission<'_>> {
+    fn parse<'a>(_: &Parts, body: &'a [u8]) -> Option<Submission<'a>> {
         let mut request: Value = serde_json::from_slice(body).ok()?;
         let tokens: Vec<_> = serde_json::from_value(request.pointer_mut("/message/token")?.take()).ok()?;
         request["message"]["token"] = json!([]);
@@ -39,7 +40,7 @@ impl Dialect for Huawei {
             Refusal::OverQuota => return world::empty(503),
             Refusal::Unavailable => return result(503, "81000001", "Try again later", serial),
             Refusal::Internal => (500, "81000001", "Something broke"),
-            Refusal::Unauthorized => (401, "80200003", "The access token has expired"),
+            Refusal::Unauthorized | Refusal::WrongKey => (401, "80200003", "The access token has expired"),
             Refusal::WrongProject => (400, "80300002", "This app may not send"),
             Refusal::BadPayload => (400, "80100003", "The message is malformed"),
             Refusal::TooBig => (400, "80300008", "The message is too big"),

@@ -1,7 +1,8 @@
 //! The sandbox's secrets and the files that hold them, which only their owner can read.
 //!
-//! Two keys are stored: the certificate authority's and one RSA key. Everything about an app follows
-//! from those and its name, so a restart recognises the same credentials.
+//! Three keys are stored: the certificate authority's, an RSA key for Google and a P-256 key for Apple.
+//! Everything about an app follows from those and its name, so a restart recognises the same
+//! credentials.
 
 use std::{
     fs::{self, DirBuilder, OpenOptions},
@@ -16,7 +17,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use rcgen::{BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair};
 use ring::{
     hmac,
-    signature::{RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey},
+    signature::{ECDSA_P256_SHA256_FIXED, RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey},
 };
 use rsa::{
     PrivateKey,
@@ -31,6 +32,9 @@ use serde_json::json;
 use super::oauth::GOOGLE_PATH;
 use crate::{Provider, network::crypto};
 
+pub(super) const APPLE_KEY_ID: &str = "SANDBOXKEY";
+/// A connection shows whom it is for before its first request only by the name that it asks TLS for.
+pub(super) const APNS_HOST: &str = "localhost";
 const FCM_FILE_SUFFIX: &str = "-fcm-key.json";
 
 // An RSA key is slow to make, so the sandboxes of one process share theirs.
@@ -44,15 +48,18 @@ pub(super) struct Keys {
     authority: Issuer<'static, KeyPair>,
     rsa_pem: String,
     rsa: RsaKeyPair,
+    p256: KeyPair,
 }
 
-/// One app, as the two providers know it.
+/// One app, as the providers know it.
 pub(super) struct App {
     pub name: String,
     pub project: String,
     pub client_email: String,
     pub client_id: String,
     pub client_secret: String,
+    pub team_id: String,
+    pub topic: String,
 }
 
 impl Keys {
@@ -63,8 +70,9 @@ impl Keys {
         }
         let damaged = || io::Error::other(format!("{} holds a damaged key; empty it", dir.display()));
 
-        let ca_pem = read_or_write(&dir.join("ca-key.pem"), || Ok(KeyPair::generate()?.serialize_pem()))?;
-        let ca_key = KeyPair::from_pem(&ca_pem).map_err(|_| damaged())?;
+        let p256_key =
+            |file| KeyPair::from_pem(&read_or_write(&dir.join(file), new_p256_key)?).map_err(|_| damaged());
+        let (ca_key, p256) = (p256_key("ca-key.pem")?, p256_key("p256-key.pem")?);
         let mut ca = CertificateParams::default();
         ca.distinguished_name.push(DnType::CommonName, "Fanfare sandbox authority");
         ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -75,11 +83,20 @@ impl Keys {
         let rsa = RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).map_err(|_| damaged())?;
 
         let (url, authority) = (format!("https://{address}"), Issuer::new(ca, ca_key));
-        Ok(Self { dir, address, url, authority, rsa_pem, rsa })
+        Ok(Self { dir, address, url, authority, rsa_pem, rsa, p256 })
     }
 
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// On an address that [`APNS_HOST`] does not name, APNs goes without its first limit of one stream.
+    pub fn apns_url(&self) -> String {
+        if self.address.ip() == Ipv4Addr::LOCALHOST {
+            format!("https://{APNS_HOST}:{}", self.address.port())
+        } else {
+            self.url.clone()
+        }
     }
 
     pub fn ca_file(&self) -> PathBuf {
@@ -93,7 +110,7 @@ impl Keys {
     pub fn tls(&self) -> io::Result<Arc<ServerConfig>> {
         let build = || -> Result<_, crate::network::BoxError> {
             let key = KeyPair::generate()?;
-            let mut params = CertificateParams::new(["localhost".into(), self.address.ip().to_string()])?;
+            let mut params = CertificateParams::new([APNS_HOST.into(), self.address.ip().to_string()])?;
             params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
             let chain = vec![params.signed_by(&key, &self.authority)?.into()];
             Ok(ServerConfig::builder_with_provider(crypto())
@@ -106,9 +123,16 @@ impl Keys {
         Ok(Arc::new(tls))
     }
 
-    /// Whether the right service account key made this RS256 signature.
-    pub fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
+    /// Whether the right service account key made this signature.
+    pub fn signed_rs256(&self, message: &[u8], signature: &[u8]) -> bool {
         UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, self.rsa.public())
+            .verify(message, signature)
+            .is_ok()
+    }
+
+    /// Whether the right `.p8` key made this signature.
+    pub fn signed_es256(&self, message: &[u8], signature: &[u8]) -> bool {
+        UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, self.p256.public_key_raw())
             .verify(message, signature)
             .is_ok()
     }
@@ -122,6 +146,8 @@ impl Keys {
             name: name.into(),
             client_email: format!("sender-{client_id}@{project}.invalid"),
             client_secret: BASE64_URL_SAFE_NO_PAD.encode(secret),
+            team_id: format!("T{}", &client_id[..9]),
+            topic: format!("invalid.sandbox.{project}"),
             project,
             client_id,
         }
@@ -143,18 +169,21 @@ impl Keys {
         self.dir.join(match provider {
             Provider::Fcm => stem + FCM_FILE_SUFFIX,
             Provider::Huawei => stem + "-huawei-secret",
+            Provider::Apns => stem + "-apns-key.p8",
         })
     }
 
     pub fn write_right(&self, app: &App) -> io::Result<()> {
         write(&self.key_file(app, Provider::Fcm), &self.service_account(app, &self.rsa_pem))?;
-        write(&self.key_file(app, Provider::Huawei), &app.client_secret)
+        write(&self.key_file(app, Provider::Huawei), &app.client_secret)?;
+        write(&self.key_file(app, Provider::Apns), &self.p256.serialize_pem())
     }
 
     pub fn write_wrong(&self, app: &App, provider: Provider) -> io::Result<()> {
         let contents = match provider {
             Provider::Fcm => self.service_account(app, &WRONG_KEY),
             Provider::Huawei => "not-the-secret".into(),
+            Provider::Apns => new_p256_key().map_err(io::Error::other)?,
         };
         write(&self.key_file(app, provider), &contents)
     }
@@ -174,6 +203,10 @@ impl Keys {
 fn new_rsa_key() -> String {
     let key = PrivateKey::new(&mut rand::rng(), 2048).expect("2,048 bits is a valid size");
     key.to_pkcs8_pem(LineEnding::LF).expect("a new key can be encoded").to_string()
+}
+
+fn new_p256_key() -> Result<String, rcgen::Error> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?.serialize_pem())
 }
 
 fn read_or_write(path: &Path, create: impl FnOnce() -> Result<String, rcgen::Error>) -> io::Result<String> {

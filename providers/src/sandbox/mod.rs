@@ -1,16 +1,19 @@
-//! An imitation of FCM, Huawei and their token endpoints, on one TLS port.
+//! An imitation of FCM, Huawei, APNs and the token endpoints, on one TLS port.
 //!
 //! It follows the providers' documents and shares no wire format with the clients, so it can judge them.
 //! A token's prefix decides how its device behaves, [`Faults`] how a provider does, and the [`Tally`]
 //! records what really arrived.
 
+mod apns;
 mod control;
 mod device;
 mod faults;
 mod fcm;
 mod huawei;
+mod jwt;
 mod keys;
 mod oauth;
+mod one_stream;
 mod send;
 mod server;
 mod tally;
@@ -21,7 +24,7 @@ use std::{
     net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use serde_json::json;
@@ -31,7 +34,7 @@ pub use self::{
     tally::{Counts, Entry, Tally, Totals},
 };
 use self::{
-    keys::{App, Keys},
+    keys::{APPLE_KEY_ID, App, Keys},
     server::Server,
     world::World,
 };
@@ -61,11 +64,12 @@ impl Default for Options {
     }
 }
 
-/// The lines that go under an app's `[apps.NAME.fcm]` and `[apps.NAME.huawei]`.
+/// The lines that go under an app's `[apps.NAME.fcm]`, `[apps.NAME.huawei]` and `[apps.NAME.apns]`.
 #[derive(Clone, Debug)]
 pub struct AppConfig {
     pub fcm: String,
     pub huawei: String,
+    pub apns: String,
 }
 
 /// Serves until it is dropped.
@@ -100,11 +104,16 @@ impl Sandbox {
         self.world.keys.ca_file()
     }
 
-    /// TOML that sets `ca_file` and an app named `demo`.
+    /// TOML that sets `ca_file` and an app named `demo`, with FCM and Huawei.
     pub fn config(&self) -> String {
-        let AppConfig { fcm, huawei } = self.app_config(DEMO_APP);
+        let AppConfig { fcm, huawei, .. } = self.app_config(DEMO_APP);
         let ca_file = quoted(&self.ca_file());
         format!("ca_file = {ca_file}\n\n[apps.{DEMO_APP}.fcm]\n{fcm}\n[apps.{DEMO_APP}.huawei]\n{huawei}")
+    }
+
+    /// [`Self::config`] with APNs too.
+    pub fn config_with_apns(&self) -> String {
+        format!("{}\n[apps.{DEMO_APP}.apns]\n{}", self.config(), self.app_config(DEMO_APP).apns)
     }
 
     /// Settings for the app `name`, whose key files are written when it is first mentioned.
@@ -119,6 +128,13 @@ impl Sandbox {
                 key_file(Provider::Huawei),
                 oauth::HUAWEI_PATH,
             ),
+            apns: format!(
+                "key_file = {}\nkey_id = \"{APPLE_KEY_ID}\"\nteam_id = \"{}\"\ntopic = \"{}\"\nendpoint = \"{}\"\n",
+                key_file(Provider::Apns),
+                app.team_id,
+                app.topic,
+                self.world.keys.apns_url(),
+            ),
         }
     }
 
@@ -127,7 +143,7 @@ impl Sandbox {
         self.world.keys.write_right(&self.world.register(app))
     }
 
-    /// Replaces a key file with one that is well formed, but that the token endpoint refuses.
+    /// Replaces a key file with one that is well formed, but that the provider refuses.
     pub fn write_wrong_key(&self, app: &str, provider: Provider) -> io::Result<()> {
         self.world.keys.write_wrong(&self.app(app), provider)
     }
@@ -145,7 +161,8 @@ impl Sandbox {
 
     /// Makes every access token issued so far invalid.
     pub fn revoke_tokens(&self) {
-        self.world.state.lock().bearers.clear();
+        let now = Instant::now();
+        self.world.state.lock().bearers.values_mut().for_each(|bearer| bearer.expires_at = now);
     }
 
     /// Closes the port and cuts every connection, or opens the port again.

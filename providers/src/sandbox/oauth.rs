@@ -2,12 +2,12 @@
 
 use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
+    jwt::Jwt,
     keys::{App, Keys},
     world::{self, BEARER_LIFETIME, Response, State, World},
 };
@@ -30,23 +30,35 @@ struct Claims {
     exp: i64,
 }
 
-pub(super) fn respond(world: &World, provider: Provider, body: &[u8]) -> Response {
+pub(super) fn google(world: &World, body: &[u8]) -> Response {
+    respond(world, Provider::Fcm, body, |state, form| {
+        service_account(&world.keys, state, form).ok_or_else(
+            || json!({"error": "invalid_grant", "error_description": "The assertion is no good."}),
+        )
+    })
+}
+
+pub(super) fn huawei(world: &World, body: &[u8]) -> Response {
+    respond(world, Provider::Huawei, body, |state, form| {
+        client(state, form).map_err(
+            |sub_error| json!({"error": 1101, "sub_error": sub_error, "error_description": "Refused."}),
+        )
+    })
+}
+
+fn respond(
+    world: &World,
+    provider: Provider,
+    body: &[u8],
+    identify: impl FnOnce(&State, &Form) -> Result<Arc<App>, Value>,
+) -> Response {
     let mut state = world.state.lock();
     state.tally.totals_mut(provider).token_fetches += 1;
     world.tallied.notify_waiters();
     if state.conditions.get(&provider).is_some_and(|condition| condition.faults.token_endpoint_down) {
         return world::bad_gateway();
     }
-    let form = form_urlencoded::parse(body).collect();
-    let caller = match provider {
-        Provider::Fcm => service_account(&world.keys, &state, &form).ok_or_else(
-            || json!({"error": "invalid_grant", "error_description": "The assertion is no good."}),
-        ),
-        Provider::Huawei => client(&state, &form).map_err(
-            |sub_error| json!({"error": 1101, "sub_error": sub_error, "error_description": "Refused."}),
-        ),
-    };
-    match caller {
+    match identify(&state, &form_urlencoded::parse(body).collect()) {
         Ok(app) => {
             let (token, lifetime) = (state.grant(provider, app), BEARER_LIFETIME.as_secs());
             let grant = json!({"access_token": token, "expires_in": lifetime, "token_type": "Bearer"});
@@ -57,23 +69,15 @@ pub(super) fn respond(world: &World, provider: Provider, body: &[u8]) -> Respons
 }
 
 fn service_account(keys: &Keys, state: &State, form: &Form) -> Option<Arc<App>> {
-    let (signed, signature) = form.get("assertion")?.rsplit_once('.')?;
-    let (header, claims) = signed.split_once('.')?;
-    let header: Value = serde_json::from_slice(&decode(header)?).ok()?;
-    let claims: Claims = serde_json::from_slice(&decode(claims)?).ok()?;
+    let Jwt { header, claims, signed, signature } = Jwt::<Claims>::parse(form.get("assertion")?)?;
     let valid = form.get("grant_type")? == "urn:ietf:params:oauth:grant-type:jwt-bearer"
         && header["alg"] == "RS256"
-        && keys.signed(signed.as_bytes(), &decode(signature)?)
+        && keys.signed_rs256(signed, &signature)
         && claims.aud == keys.google_token_uri()
         && claims.scope.split(' ').any(|scope| SCOPES.contains(&scope))
         && (claims.iat..claims.exp).contains(&Timestamp::now().as_second())
         && claims.exp.saturating_sub(claims.iat) <= 3600;
     state.find_app(|app| valid && app.client_email == claims.iss)
-}
-
-/// Takes padding, which JWTs should not have but yup-oauth2's do.
-fn decode(part: &str) -> Option<Vec<u8>> {
-    BASE64_URL_SAFE_NO_PAD.decode(part.trim_end_matches('=')).ok()
 }
 
 /// The error is Huawei's `sub_error`.

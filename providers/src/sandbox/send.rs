@@ -1,4 +1,4 @@
-//! The course of a send at either provider: faults, credentials, quota, payload, then each device.
+//! The course of a send at any provider: faults, credentials, quota, payload, then each device.
 //!
 //! A request is judged and tallied as it arrives. Only its answer waits.
 
@@ -10,18 +10,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{
-    HeaderValue,
-    header::{AUTHORIZATION, RETRY_AFTER},
-    request::Parts,
-};
+use http::{HeaderValue, header::RETRY_AFTER, request::Parts};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{
     Entry, Tally, WindowQuota,
     device::{Device, is_foreign},
-    keys::App,
+    keys::{App, Keys},
     world::{self, Condition, Link, Response, State, World},
 };
 use crate::Provider;
@@ -30,11 +26,17 @@ use crate::Provider;
 pub(super) trait Dialect {
     const PROVIDER: Provider;
 
-    /// What stands for `app` in the send path.
-    fn path_id(app: &App) -> &str;
+    /// What stands for `app` in a request.
+    fn app_id(app: &App) -> &str;
+
+    /// The app whose access token the request carries.
+    fn authenticate(_: &Keys, state: &mut State, head: &Parts) -> Result<Arc<App>, Refusal> {
+        let token = header(head, "authorization").strip_prefix("Bearer ");
+        token.and_then(|token| state.bearer_of(Self::PROVIDER, token)).ok_or(Refusal::Unauthorized)
+    }
 
     /// `None` if the body does not have the provider's shape.
-    fn parse(body: &[u8]) -> Option<Submission<'_>>;
+    fn parse<'a>(head: &'a Parts, body: &'a [u8]) -> Option<Submission<'a>>;
 
     /// `serial` numbers the provider's requests.
     fn refuse(refusal: Refusal, serial: u64) -> Response;
@@ -57,6 +59,8 @@ pub(super) enum Refusal {
     Unavailable,
     Internal,
     Unauthorized,
+    /// The access token was signed with a key that is not the app's.
+    WrongKey,
     WrongProject,
     OverQuota,
     BadPayload,
@@ -97,12 +101,12 @@ impl Plan {
     }
 }
 
-pub(super) fn take<D: Dialect>(world: &World, link: &Link, path_id: &str, head: &Parts, body: &[u8]) -> Plan {
-    let send = D::parse(body)
+pub(super) fn take<D: Dialect>(world: &World, link: &Link, app_id: &str, head: &Parts, body: &[u8]) -> Plan {
+    let send = D::parse(head, body)
         .unwrap_or_else(|| Submission { flaw: Some(Refusal::BadPayload), ..Submission::default() });
     let state = &mut *world.state.lock();
-    let caller = authenticate(state, D::PROVIDER, head);
-    let app = caller.clone().or_else(|| state.find_app(|app| D::path_id(app) == path_id));
+    let caller = D::authenticate(&world.keys, state, head);
+    let app = caller.clone().ok().or_else(|| state.find_app(|app| D::app_id(app) == app_id));
     let app = app.as_ref().map_or("", |app| &app.name);
     let (condition, tally) = (state.conditions.entry(D::PROVIDER).or_default(), &mut state.tally);
 
@@ -116,7 +120,7 @@ pub(super) fn take<D: Dialect>(world: &World, link: &Link, path_id: &str, head: 
         return Plan::RefuseStream;
     }
 
-    let outcome = admit::<D>(condition, caller.as_deref(), path_id, &send).and_then(|caller| {
+    let outcome = admit::<D>(condition, link, &caller, app_id, &send).and_then(|caller| {
         Ok((caller, reach_devices(tally, D::PROVIDER, app, &send, condition.faults.wrong_sender)?))
     });
     let devices = outcome.as_ref().map_or(&[][..], |(_, devices)| devices);
@@ -147,17 +151,17 @@ pub(super) fn take<D: Dialect>(world: &World, link: &Link, path_id: &str, head: 
     response.map_or(Plan::Ignore, |response| Plan::Answer { response, after })
 }
 
-fn authenticate(state: &State, provider: Provider, head: &Parts) -> Option<Arc<App>> {
-    let token = head.headers.get(AUTHORIZATION)?.as_bytes().strip_prefix(b"Bearer ")?;
-    let bearer = state.bearers.get(token)?;
-    (bearer.provider == provider && Instant::now() < bearer.expires_at).then(|| bearer.app.clone())
+/// Empty if it is absent or not text.
+pub(super) fn header<'a>(head: &'a Parts, name: &str) -> &'a str {
+    head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
 /// The checks that concern the whole request, from the network inwards.
 fn admit<'a, D: Dialect>(
     Condition { faults, second, window, .. }: &mut Condition,
-    caller: Option<&'a App>,
-    path_id: &str,
+    link: &Link,
+    caller: &'a Result<Arc<App>, Refusal>,
+    app_id: &str,
     send: &Submission,
 ) -> Result<&'a App, Obstacle> {
     let stop_if = |blocked: bool, obstacle| if blocked { Err(obstacle) } else { Ok(()) };
@@ -165,8 +169,10 @@ fn admit<'a, D: Dialect>(
     stop_if(faults.bad_gateway, Obstacle::BadGateway)?;
     stop_if(faults.wrong_path, Obstacle::WrongPath)?;
     stop_if(faults.unavailable, Refusal::Unavailable.into())?;
-    let caller = caller.filter(|_| !faults.unauthorized).ok_or(Refusal::Unauthorized)?;
-    stop_if(faults.wrong_project || D::path_id(caller) != path_id, Refusal::WrongProject.into())?;
+    stop_if(faults.unauthorized, Refusal::Unauthorized.into())?;
+    let caller = caller.as_deref().map_err(|&refusal| refusal)?;
+    link.authenticated.store(true, Relaxed);
+    stop_if(faults.wrong_project || D::app_id(caller) != app_id, Refusal::WrongProject.into())?;
 
     let devices = send.tokens.len() as u64;
     if let Some(limit) = faults.quota_per_second {

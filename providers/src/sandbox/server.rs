@@ -20,6 +20,7 @@ use hyper::{body::Incoming, service::service_fn};
 use hyper_util::rt::TokioIo;
 use rustls::ServerConfig;
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream},
     sync::{Mutex, Notify},
     task::JoinSet,
@@ -27,7 +28,11 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::world::{self, Link, World};
+use super::{
+    keys::APNS_HOST,
+    one_stream,
+    world::{self, Link, World},
+};
 use crate::network::BoxError;
 
 const STREAMS: u32 = 100;
@@ -133,8 +138,12 @@ impl Site {
         let serve = pin!(async {
             socket.set_nodelay(true)?;
             let socket = self.tls.accept(socket).await?;
-            match socket.get_ref().1.alpn_protocol() {
-                Some(b"h2") => serve_http2(&self.world, socket).await,
+            let (_, tls) = socket.get_ref();
+            match (tls.alpn_protocol(), tls.server_name()) {
+                (Some(b"h2"), Some(APNS_HOST)) => {
+                    serve_http2(&self.world, one_stream::at_first(socket, STREAMS), true).await
+                }
+                (Some(b"h2"), _) => serve_http2(&self.world, socket, false).await,
                 _ => serve_http1(&self.world, socket).await,
             }
         });
@@ -167,7 +176,11 @@ async fn serve_http1(world: &World, socket: TlsStream<TcpStream>) -> Result<(), 
     Ok(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(socket), service).await?)
 }
 
-async fn serve_http2(world: &World, socket: TlsStream<TcpStream>) -> Result<(), BoxError> {
+async fn serve_http2(
+    world: &World,
+    socket: impl AsyncRead + AsyncWrite + Unpin,
+    mut has_one_stream: bool,
+) -> Result<(), BoxError> {
     let mut h2 = h2::server::Builder::new()
         .max_concurrent_streams(STREAMS)
         .initial_connection_window_size(1 << 20)
@@ -179,6 +192,10 @@ async fn serve_http2(world: &World, socket: TlsStream<TcpStream>) -> Result<(), 
     poll_fn(|context| {
         loop {
             while let Poll::Ready(Some(_)) = streams.poll_next_unpin(context) {}
+            if has_one_stream && link.authenticated.load(Relaxed) {
+                // This fails until the client has acknowledged the first SETTINGS.
+                has_one_stream = h2.set_initial_window_size(one_stream::SAME_WINDOW).is_err();
+            }
             if link.closing.swap(false, Relaxed) {
                 h2.graceful_shutdown();
             }

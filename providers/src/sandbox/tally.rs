@@ -34,7 +34,7 @@ pub struct Totals {
     pub probes: u64,
     /// These count as neither requests nor probes.
     pub refused_streams: u64,
-    /// Requests to the token endpoint, granted or not.
+    /// Requests to the token endpoint, granted or not. For APNs, JWTs that were checked.
     pub token_fetches: u64,
     /// Connections that carried a send.
     pub connections: u64,

@@ -13,7 +13,9 @@ use rand::distr::{Alphanumeric, SampleString};
 use tokio::sync::{Notify, watch};
 
 use super::{
-    Faults, Options, Tally, control,
+    Faults, Options, Tally,
+    apns::{self, Apns},
+    control,
     faults::Meter,
     fcm::Fcm,
     huawei::Huawei,
@@ -62,6 +64,8 @@ pub(super) struct Condition {
 pub(super) struct Link {
     pub http2: bool,
     pub tallied: AtomicBool,
+    /// Whether it has carried a valid access token.
+    pub authenticated: AtomicBool,
     /// Set to have the server end the connection gracefully.
     pub closing: AtomicBool,
 }
@@ -81,19 +85,21 @@ impl World {
     pub async fn respond(&self, link: &Link, head: &Parts, body: &[u8]) -> Option<Response> {
         let path = head.uri.path();
         let post = head.method == Method::POST;
-        match path.strip_prefix("/v1/").and_then(|path| path.strip_suffix("/messages:send")) {
-            Some(target) if post => {
-                let plan = match target.strip_prefix("projects/") {
-                    Some(project) => send::take::<Fcm>(self, link, project, head, body),
-                    None => send::take::<Huawei>(self, link, target, head, body),
-                };
-                self.tallied.notify_waiters();
-                plan.carry_out(&self.held).await
+        let target = path.strip_prefix("/v1/").and_then(|path| path.strip_suffix("/messages:send"));
+        let plan = match target {
+            Some(target) if post => match target.strip_prefix("projects/") {
+                Some(project) => send::take::<Fcm>(self, link, project, head, body),
+                None => send::take::<Huawei>(self, link, target, head, body),
+            },
+            _ if post && link.http2 && path.starts_with(apns::PATH) => {
+                send::take::<Apns>(self, link, send::header(head, "apns-topic"), head, body)
             }
-            _ if post && path == oauth::GOOGLE_PATH => Some(oauth::respond(self, Provider::Fcm, body)),
-            _ if post && path == oauth::HUAWEI_PATH => Some(oauth::respond(self, Provider::Huawei, body)),
-            _ => Some(control::respond(self, &head.method, path, body)),
-        }
+            _ if post && path == oauth::GOOGLE_PATH => return Some(oauth::google(self, body)),
+            _ if post && path == oauth::HUAWEI_PATH => return Some(oauth::huawei(self, body)),
+            _ => return Some(control::respond(self, &head.method, path, body)),
+        };
+        self.tallied.notify_waiters();
+        plan.carry_out(&self.held).await
     }
 
     pub fn register(&self, name: &str) -> Arc<App> {
@@ -122,10 +128,17 @@ impl State {
         self.apps.iter().find(|app| fits(app)).cloned()
     }
 
+    /// The app that an access token stands for, while it is good.
+    pub fn bearer_of(&self, provider: Provider, token: &str) -> Option<Arc<App>> {
+        let bearer = self.bearers.get(token.as_bytes())?;
+        (bearer.provider == provider && Instant::now() < bearer.expires_at).then(|| bearer.app.clone())
+    }
+
     /// Issues an access token.
     pub fn grant(&mut self, provider: Provider, app: Arc<App>) -> String {
         let now = Instant::now();
-        self.bearers.retain(|_, bearer| now < bearer.expires_at);
+        // A revoked JWT that was forgotten would pass for a new one.
+        self.bearers.retain(|_, bearer| bearer.provider == Provider::Apns || now < bearer.expires_at);
         // The slash gives Huawei's reply something to escape.
         let token = format!("sandbox/{}", Alphanumeric.sample_string(&mut rand::rng(), 32));
         self.bearers

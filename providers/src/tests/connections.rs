@@ -10,6 +10,8 @@ use tokio::{
 use super::*;
 use crate::{Verdict::*, pool::Pool};
 
+const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+
 /// Writes to every token as fast as room can be reserved.
 async fn write_all(rig: &Rig, tokens: &[Bytes]) -> Vec<BoxFuture<'static, Answer>> {
     let mut answers = Vec::new();
@@ -26,6 +28,12 @@ fn tokens(count: usize) -> Vec<Bytes> {
     (0..count).map(|number| format!("device-{number}").into()).collect()
 }
 
+async fn bare_peer() -> (TcpListener, http::Uri) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let uri = format!("http://{}/", listener.local_addr().unwrap()).parse().unwrap();
+    (listener, uri)
+}
+
 #[tokio::test]
 async fn pool_grows_until_every_reserved_request_is_on_the_wire() {
     let rig = Rig::start(Provider::Fcm).await;
@@ -39,8 +47,40 @@ async fn pool_grows_until_every_reserved_request_is_on_the_wire() {
 }
 
 #[tokio::test]
+async fn pool_waits_for_apns_to_widen_a_connection_instead_of_dialling_more() {
+    let rig = Rig::start(Provider::Apns).await;
+    assert_eq!(in_time(rig.client.reserve(40)).await.unwrap().remaining(), 1);
+    rig.sandbox.hold();
+    let answers = write_all(&rig, &tokens(1000)).await;
+    rig.wait_until(|tally| tally.totals(Provider::Apns).requests == 1000).await;
+    rig.sandbox.release();
+
+    assert!(in_time(join_all(answers)).await.iter().all(|answer| answer.verdict == Accepted));
+    // Ten are needed, and the pool aims at twice the demand.
+    let totals = rig.totals();
+    assert!(totals.connections <= 20 && totals.token_fetches == 1, "{totals:?}");
+}
+
+#[tokio::test]
+async fn long_idle_connection_is_closed_and_replaced_before_use() {
+    let (listener, uri) = bare_peer().await;
+    let mut network = Network::new(None, DEADLINE).unwrap();
+    network.idle = Duration::from_millis(500);
+    let pool = Pool::new(uri, network);
+    for _ in 0..2 {
+        let silent_until_closed = async {
+            let (mut socket, _) = listener.accept().await.unwrap();
+            socket.write_all(&SETTINGS).await.unwrap();
+            socket.read_to_end(&mut Vec::new()).await.unwrap();
+        };
+        let reserve = async { assert_eq!(pool.reserve(1).await.unwrap().remaining(), 1) };
+        in_time(async { tokio::join!(silent_until_closed, reserve) }).await;
+    }
+}
+
+#[tokio::test]
 async fn unused_slots_are_given_back() {
-    for provider in BOTH {
+    for provider in ALL {
         let rig = Rig::warm(provider).await;
         for _ in 0..500 {
             assert_eq!(in_time(rig.client.reserve(40)).await.unwrap().remaining(), 40);
@@ -50,7 +90,7 @@ async fn unused_slots_are_given_back() {
 
 #[tokio::test]
 async fn go_away_and_refused_streams_lose_and_repeat_nobody() {
-    for provider in BOTH {
+    for provider in ALL {
         let rig = Rig::start(provider).await;
         rig.set(Faults { go_away_every: Some(30), refuse_stream_every: Some(7), ..Faults::default() });
         let mut waiting = tokens(200);
@@ -60,13 +100,13 @@ async fn go_away_and_refused_streams_lose_and_repeat_nobody() {
         }
         let totals = rig.totals();
         assert_eq!((totals.requests, totals.accepted, totals.accepted_twice), (200, 200, 0));
-        assert_eq!(totals.refused_streams > 0, provider == Provider::Fcm);
+        assert_eq!(totals.refused_streams > 0, provider != Provider::Huawei);
     }
 }
 
 #[tokio::test]
 async fn connection_that_was_told_to_go_away_is_replaced() {
-    for provider in BOTH {
+    for provider in ALL {
         let rig = Rig::start(provider).await;
         rig.set(Faults { go_away_every: Some(1), ..Faults::default() });
         in_time(async {
@@ -81,12 +121,10 @@ async fn connection_that_was_told_to_go_away_is_replaced() {
 /// The sandbox shuts down too politely to strand a request, so this peer is spelt out in frames.
 #[tokio::test]
 async fn only_streams_above_the_go_away_are_unprocessed() {
-    const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
     const GO_AWAY_AFTER_STREAM_3: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 0];
     const BODILESS_200_ON_STREAM_1: [u8; 10] = [0, 0, 1, 1, 4, 0, 0, 0, 1, 0x88];
 
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let uri: http::Uri = format!("http://{}/", listener.local_addr().unwrap()).parse().unwrap();
+    let (listener, uri) = bare_peer().await;
     let peer = async {
         let (mut socket, _) = listener.accept().await.unwrap();
         socket.write_all(&SETTINGS).await.unwrap();
@@ -101,8 +139,9 @@ async fn only_streams_above_the_go_away_are_unprocessed() {
     let client = async {
         let pool = Pool::new(uri.clone(), Network::new(None, DEADLINE).unwrap());
         let mut streams = pool.reserve(3).await.unwrap();
-        let send =
-            |body: &'static str| streams.send(http::Request::post(&uri).body(()).unwrap(), body.into());
+        let send = |body: &'static str| {
+            streams.send(http::Request::post(&uri).body(()).unwrap(), body.into(), |_| false)
+        };
         let ends = join_all(["first", "second", "third"].map(send)).await.into_iter();
         ends.map(|end| end.map(|reply| reply.status).map_err(|answer| answer.verdict)).collect::<Vec<_>>()
     };
@@ -112,7 +151,7 @@ async fn only_streams_above_the_go_away_are_unprocessed() {
 
 #[tokio::test]
 async fn cut_request_is_unknown_and_closed_port_an_outage() {
-    for provider in BOTH {
+    for provider in ALL {
         let rig = Rig::start(provider).await;
         let answer = rig.in_flight("slow-1").await;
         rig.sandbox.refuse_connections(true).await.unwrap();
@@ -125,7 +164,7 @@ async fn cut_request_is_unknown_and_closed_port_an_outage() {
 
 #[tokio::test]
 async fn giving_up_on_a_silent_connection_replaces_it() {
-    for provider in BOTH {
+    for provider in ALL {
         let rig = Rig::warm(provider).await;
         rig.set(Faults { black_hole: true, ..Faults::default() });
         drop(rig.in_flight("lost").await);
@@ -145,7 +184,7 @@ async fn giving_up_on_one_slow_device_keeps_the_connection() {
 
 #[tokio::test]
 async fn redial_escapes_silently_dropped_connections() {
-    for provider in BOTH {
+    for provider in ALL {
         let rig = Rig::warm(provider).await;
         rig.sandbox.drop_connections_silently();
         rig.client.redial();
@@ -155,7 +194,7 @@ async fn redial_escapes_silently_dropped_connections() {
 
 #[tokio::test]
 async fn requests_in_flight_outlive_a_redial_and_their_client() {
-    for provider in BOTH {
+    for provider in ALL {
         let mut rig = Rig::start(provider).await;
         rig.sandbox.hold();
         let answer = rig.in_flight("plain").await;
@@ -168,7 +207,7 @@ async fn requests_in_flight_outlive_a_redial_and_their_client() {
 
 #[tokio::test]
 async fn token_fetch_and_send_both_go_through_the_proxy() {
-    for provider in BOTH {
+    for provider in ANDROID {
         let mut rig = Rig::start(provider).await;
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let proxy = format!("http://user:word@{}", listener.local_addr().unwrap());
@@ -195,7 +234,7 @@ async fn token_fetch_and_send_both_go_through_the_proxy() {
 
 #[tokio::test]
 async fn untrusted_certificate_is_an_outage_that_names_the_setting() {
-    for provider in BOTH {
+    for provider in ALL {
         let mut rig = Rig::start(provider).await;
         rig.network = Network::new(None, DEADLINE).unwrap();
         rig.reconnect();

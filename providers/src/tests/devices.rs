@@ -48,6 +48,21 @@ async fn huawei_devices_get_their_verdicts() {
 }
 
 #[tokio::test]
+async fn apns_devices_get_their_verdicts() {
+    let table = [
+        ("ok-12-0:xxx", twice(Accepted)),
+        ("dead-1", twice(Dead)),
+        ("malformed-1", twice(Doubtful(Doubt::Dead))),
+        ("once-1", [ERROR, Accepted]),
+        ("always-1", twice(ERROR)),
+        ("mismatch-1", twice(Doubtful(Doubt::Dead))),
+        ("busy-1", [DeviceBusy { retry_after: None }, Accepted]),
+        ("bounce-1", twice(OUTAGE)),
+    ];
+    check_devices(Provider::Apns, &table).await;
+}
+
+#[tokio::test]
 async fn huawei_batch_fails_whole_and_then_succeeds_in_part() {
     let rig = Rig::start(Provider::Huawei).await;
     let batch = ["plain", "dead-1", "once-1", "malformed-1", "once-2"];
@@ -63,7 +78,7 @@ async fn huawei_batch_fails_whole_and_then_succeeds_in_part() {
 
 #[tokio::test]
 async fn probes_are_counted_apart_and_spend_no_failure() {
-    for provider in BOTH {
+    for provider in ANDROID {
         let mut rig = Rig::start(provider).await;
         let probe = rig.settings.payload(&Message { validate_only: true, ..message() }).unwrap();
         let real = std::mem::replace(&mut rig.payload, probe);
@@ -78,11 +93,10 @@ async fn probes_are_counted_apart_and_spend_no_failure() {
 
 #[tokio::test]
 async fn token_sent_with_another_apps_keys_shows_in_the_tally() {
-    for provider in BOTH {
+    for provider in ALL {
         let mut rig = Rig::start(provider).await;
         assert!(matches!(rig.verdict("1@wallet").await, Doubtful(_)));
-        rig.settings = app_settings(&rig.sandbox, "wallet", provider);
-        rig.reconnect();
+        rig.switch_to(app_settings(&rig.sandbox, "wallet", provider));
         assert_eq!(rig.verdict("1@wallet").await, Accepted);
 
         let tally = rig.sandbox.tally();

@@ -1,5 +1,6 @@
 //! The real clients against the sandbox, over TLS, and what the other tests share.
 
+mod apns;
 mod connections;
 mod devices;
 mod faults;
@@ -23,7 +24,10 @@ use crate::{
 
 /// Long enough that only a hung test reaches it.
 const DEADLINE: Duration = Duration::from_secs(60);
-const BOTH: [Provider; 2] = [Provider::Fcm, Provider::Huawei];
+const ALL: [Provider; 3] = [Provider::Fcm, Provider::Huawei, Provider::Apns];
+/// The providers that have a token endpoint and a dry run, and serve Android phones.
+const ANDROID: [Provider; 2] = [Provider::Fcm, Provider::Huawei];
+const APNS_IDS: &str = "key_id = 'KEY1234567'\nteam_id = 'TEAM123456'\ntopic = 'com.example.wallet'";
 
 const OUTAGE: Verdict = Verdict::Outage { retry_after: None };
 const ERROR: Verdict = Verdict::Error { retry_after: None };
@@ -71,6 +75,7 @@ fn settings(provider: Provider, toml: &str) -> Result<Settings, config::ConfigEr
     match provider {
         Provider::Fcm => from_toml(toml).map(Settings::Fcm),
         Provider::Huawei => from_toml(toml).map(Settings::Huawei),
+        Provider::Apns => from_toml(toml).map(Settings::Apns),
     }
 }
 
@@ -117,6 +122,11 @@ impl Rig {
         self.client = self.settings.connect(&self.network).unwrap();
     }
 
+    fn switch_to(&mut self, settings: Settings) {
+        (self.payload, self.settings) = (settings.payload(&message()).unwrap(), settings);
+        self.reconnect();
+    }
+
     fn set(&self, faults: Faults) {
         self.sandbox.set_faults(self.provider, faults);
     }
@@ -157,5 +167,10 @@ impl Rig {
 
 fn app_settings(sandbox: &Sandbox, app: &str, provider: Provider) -> Settings {
     let config = sandbox.app_config(app);
-    settings(provider, if provider == Provider::Fcm { &config.fcm } else { &config.huawei }).unwrap()
+    let toml = match provider {
+        Provider::Fcm => config.fcm,
+        Provider::Huawei => config.huawei,
+        Provider::Apns => config.apns,
+    };
+    settings(provider, &toml).unwrap()
 }

@@ -5,16 +5,30 @@ use serde_json::json;
 use super::*;
 use crate::{
     PayloadError,
-    Provider::{Fcm, Huawei},
+    Provider::{Apns, Fcm, Huawei},
 };
 
-fn request(provider: Provider, style: &str, message: &Message) -> Result<Value, PayloadError> {
+fn payload(provider: Provider, style: &str, message: &Message) -> Result<Payload, PayloadError> {
     let keys = match provider {
         Fcm => "service_account = 'unread'",
         Huawei => "client_id = 1234567\nclient_secret_file = 'unread'",
+        Apns => &format!("key_file = 'unread'\n{APNS_IDS}"),
     };
-    let payload = settings(provider, &format!("{keys}\n{style}")).unwrap().payload(message)?;
-    Ok(serde_json::from_slice::<Value>(&payload.body(&["T".into()])).unwrap()["message"].take())
+    settings(provider, &format!("{keys}\n{style}")).unwrap().payload(message)
+}
+
+fn body(payload: &Payload) -> Value {
+    serde_json::from_slice(&payload.body(&["T".into()])).unwrap()
+}
+
+fn request(provider: Provider, style: &str, message: &Message) -> Result<Value, PayloadError> {
+    Ok(body(&payload(provider, style, message)?)["message"].take())
+}
+
+fn apns_request(style: &str, message: &Message) -> Value {
+    let payload = payload(Apns, style, message).unwrap();
+    let headers = payload.headers().iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap()));
+    json!({"headers": Value::from_iter(headers), "body": body(&payload)})
 }
 
 fn full_message() -> Message {
@@ -94,15 +108,51 @@ fn huawei_data_message_has_no_notification() {
 }
 
 #[test]
+fn apns_notification_carries_its_data_and_image_beside_the_alert() {
+    let expected = json!({
+        "headers": {
+            "apns-topic": "com.example.wallet", "apns-push-type": "alert", "apns-priority": "10",
+            "apns-expiration": "1800003600", "apns-collapse-id": "tag-42",
+        },
+        "body": {
+            "aps": {
+                "alert": {"title": "Weekend bundle", "body": "5 GB until Sunday"},
+                "mutable-content": 1, "sound": "default",
+            },
+            "campaign_id": "c42", "link": "wallet://offers", "image": "https://cdn.example/a.png",
+        },
+    });
+    assert_eq!(apns_request("extra.aps.sound = 'default'", &full_message()), expected);
+}
+
+#[test]
+fn apns_data_message_is_a_background_push() {
+    let expected = json!({
+        "headers": {
+            "apns-topic": "com.example.wallet", "apns-push-type": "background", "apns-priority": "5",
+            "apns-expiration": "3600",
+        },
+        "body": {
+            "aps": {"content-available": 1},
+            "campaign_id": "c42", "title": "Weekend bundle", "text": "5 GB until Sunday",
+        },
+    });
+    assert_eq!(apns_request("mode = 'data'\ndata_keys.body = 'text'", &message()), expected);
+    let refusal = payload(Apns, "mode = 'data'\nextra.aps.badge = 1", &message()).unwrap_err();
+    assert!(refusal.to_string().starts_with("`extra.aps.badge`"), "{refusal}");
+}
+
+#[test]
 fn lifetime_is_cut_to_the_providers_limit() {
     let message = Message { lifetime: Duration::MAX, ..message() };
     let ttl = |provider| request(provider, "", &message).unwrap()["android"]["ttl"].take();
-    assert_eq!(BOTH.map(ttl), ["2419200s", "1296000s"]);
+    assert_eq!(ANDROID.map(ttl), ["2419200s", "1296000s"]);
+    assert_eq!(apns_request("", &message)["headers"]["apns-expiration"], "2592000");
 }
 
 #[test]
 fn extra_cannot_change_the_target_or_lose_the_tag() {
-    for provider in BOTH {
+    for provider in ANDROID {
         for style in [
             "extra.token = 'other'",
             "extra.topic = 'everyone'",
@@ -129,6 +179,9 @@ fn message_that_would_be_refused_says_why() {
         (Huawei, with_key("campaign_id"), "used twice"),
         (Huawei, Message { image: Some("http://cdn.example/a".into()), ..message() }, "the image"),
         (Huawei, Message { title: String::new(), ..message() }, "needs a title"),
+        (Apns, with_key("aps"), "reserves the data key \"aps\""),
+        (Apns, Message { tag: "a\nb".into(), ..message() }, "apns-collapse-id"),
+        (Apns, Message::default(), "needs a title or a body"),
     ] {
         let refusal = request(provider, "", &message).unwrap_err().to_string();
         assert!(refusal.contains(fault), "{refusal}");
@@ -138,19 +191,18 @@ fn message_that_would_be_refused_says_why() {
 #[tokio::test]
 async fn sandbox_accepts_the_fullest_message_in_either_mode() {
     for (provider, mode) in
-        BOTH.into_iter().flat_map(|p| [(p, crate::Mode::Notification), (p, crate::Mode::Data)])
+        ALL.into_iter().flat_map(|p| [(p, crate::Mode::Notification), (p, crate::Mode::Data)])
     {
         let mut rig = Rig::start(provider).await;
         match &mut rig.settings {
             Settings::Fcm(fcm) => fcm.mode = mode,
             Settings::Huawei(huawei) => huawei.mode = mode,
+            Settings::Apns(apns) => apns.mode = mode,
         }
         let mut message = full_message();
         message.body += &"x".repeat(rig.settings.payload(&message).unwrap().bytes_left());
         rig.payload = rig.settings.payload(&message).unwrap();
         assert_eq!(rig.verdict("T").await, Verdict::Accepted);
-
-        let written: Value = serde_json::from_slice(&rig.payload.body(&["T".into()])).unwrap();
-        assert_eq!(rig.sandbox.tally().log[0].body, written);
+        assert_eq!(rig.sandbox.tally().log[0].body, body(&rig.payload));
     }
 }

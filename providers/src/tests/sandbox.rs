@@ -9,10 +9,9 @@ use crate::sandbox::Totals;
 
 #[tokio::test]
 async fn files_are_private_and_outlast_a_restart() {
-    for provider in BOTH {
+    for provider in ALL {
         let mut rig = Rig::start(provider).await;
-        rig.settings = app_settings(&rig.sandbox, "my/app", provider);
-        rig.reconnect();
+        rig.switch_to(app_settings(&rig.sandbox, "my/app", provider));
         for file in fs::read_dir(&rig.dir).unwrap() {
             assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o600);
         }

@@ -3,17 +3,18 @@
 use std::path::Path;
 
 use super::*;
-use crate::Provider::{Fcm, Huawei};
+use crate::Provider::{Apns, Fcm, Huawei};
 
 #[test]
 fn defaults_apply_and_numbers_may_come_as_text() {
-    let pace = |provider, toml| {
+    let pace = |provider, toml: &str| {
         let settings = settings(provider, toml).unwrap();
         (settings.rate().get(), settings.ramp_up().as_millis())
     };
     assert_eq!(pace(Fcm, "service_account = 'k'"), (8000, 60_000));
     assert_eq!(pace(Fcm, "service_account = 'k'\nrate = '20'\nramp_up = '250ms'"), (20, 250));
     assert_eq!(pace(Huawei, "client_id = '1'\nclient_secret_file = 'k'"), (5000, 0));
+    assert_eq!(pace(Apns, &format!("key_file = 'k'\n{APNS_IDS}")), (5000, 0));
 }
 
 #[test]
@@ -25,6 +26,8 @@ fn mistaken_setting_is_named() {
         (Fcm, "service_account = 'k'\nendpoint = 'http://push.example'", "loopback"),
         (Fcm, "service_account = 'k'\nextra = '[]'", "`extra`"),
         (Huawei, "client_id = 'abc'\nclient_secret_file = 'k'", "`client_id`"),
+        (Apns, "key_file = 'k'\nkey_id = 'short'\nteam_id = 'TEAM123456'\ntopic = 'a.b'", "10 letters"),
+        (Apns, "key_file = 'k'\nkey_id = 'KEY1234567'\nteam_id = 1234567890\ntopic = 'a b'", "bundle id"),
     ] {
         let error = settings(provider, toml).unwrap_err().to_string();
         assert!(error.contains(named), "{error}");
@@ -43,6 +46,7 @@ fn faulty_key_file_is_named_and_not_quoted() {
         (Fcm, Some(account), "not an RSA key"),
         (Huawei, Some("secret: HUSH"), "is not a client secret"),
         (Huawei, Some("\n"), "is not a client secret"),
+        (Apns, Some("HUSH"), "is not an APNs key"),
     ] {
         if let Some(contents) = contents {
             fs::write(dir.path().join("key"), contents).unwrap();
@@ -50,6 +54,7 @@ fn faulty_key_file_is_named_and_not_quoted() {
         let toml = match provider {
             Fcm => "service_account = 'key'",
             Huawei => "client_id = 1\nclient_secret_file = 'key'\ntoken_endpoint = 'https://localhost'",
+            Apns => &format!("key_file = 'key'\n{APNS_IDS}"),
         };
         let toml = toml.replace("'key'", &format!("{:?}", dir.path().join("key")));
         let settings = settings(provider, &format!("{toml}\nendpoint = 'https://localhost'")).unwrap();

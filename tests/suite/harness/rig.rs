@@ -9,6 +9,7 @@ use fanfare::{
 };
 use fanfare_providers::sandbox::{Faults, Options, Sandbox, Totals};
 use rustix::process::{Pid, Signal, kill_process};
+use strum::VariantArray;
 use tokio::process::{Child, Command};
 
 use super::{Db, Site, eventually, in_time};
@@ -96,7 +97,7 @@ impl Rig {
     }
 
     pub fn faults(&self, faults: Faults) {
-        PROVIDERS.into_iter().for_each(|provider| self.sandbox.set_faults(provider, faults.clone()));
+        Provider::VARIANTS.iter().for_each(|&provider| self.sandbox.set_faults(provider, faults.clone()));
     }
 
     pub fn fcm(&self) -> Totals {
@@ -109,9 +110,9 @@ impl Rig {
 
     /// Waits until the providers have accepted so many, in all.
     pub async fn accepted(&self, count: u64) {
-        let reached = self
-            .sandbox
-            .wait_until(|tally| PROVIDERS.map(|p| tally.totals(p).accepted).iter().sum::<u64>() >= count);
+        let reached = self.sandbox.wait_until(|tally| {
+            Provider::VARIANTS.iter().map(|&p| tally.totals(p).accepted).sum::<u64>() >= count
+        });
         in_time("acceptances", reached).await;
     }
 
