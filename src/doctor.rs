@@ -8,14 +8,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::ensure;
+use anyhow::{anyhow, bail, ensure};
 use bytes::Bytes;
 use fanfare_providers::{Doubt, Network, Settings, Verdict};
 use futures::future::join_all;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use serde::Serialize;
 
-use crate::{Config, Store, config::Database, one_off};
+use crate::{Config, Store, config::Database, msisdn::Region, one_off};
 
 const SLOW_COMMIT: Duration = Duration::from_millis(100);
 const LOW_DISK_MB: u64 = 1000;
@@ -50,11 +50,18 @@ pub async fn examine(config: anyhow::Result<Config>) -> Vec<Finding> {
         Ok((network, config)) => (config, network),
         Err(error) => return vec![Finding::new("settings", Err(error))],
     };
-    let store = Store::open(&config.database).await;
     let mut findings = vec![Finding::new("settings", settings(&config))];
-    let database_time =
-        store.as_ref().ok().filter(|_| matches!(config.database, Database::Postgres(_))).cloned();
-    findings.push(Finding::new("database", async { database(&config, &store?).await }.await));
+    let mut clock_errors = Vec::new();
+    let checked = match Store::open(&config.database).await {
+        Ok(store) => {
+            if let Database::Postgres(_) = config.database {
+                clock_errors.push(("the database".into(), distance(store.now().into())));
+            }
+            database(&config, &store).await
+        }
+        Err(error) => Err(anyhow!("{error:#}; check `database`, and that this user can reach it")),
+    };
+    findings.push(Finding::new("database", checked));
     if let Database::Sqlite(file) = &config.database {
         findings.push(Finding::new("disk", disk(&file.with_file_name(""))));
     }
@@ -63,10 +70,10 @@ pub async fn examine(config: anyhow::Result<Config>) -> Vec<Finding> {
     let lanes: Vec<_> = (config.apps.iter())
         .flat_map(|(name, app)| app.settings().map(move |lane| (format!("{name}.{}", lane.provider()), lane)))
         .collect();
-    let endpoints = lanes.iter().map(|(_, lane)| time_at(&network, lane));
-    let errors = join_all(endpoints).await.into_iter().flatten();
-    let database_error = database_time.map(|store| ("the database".into(), distance(store.now().into())));
-    findings.push(Finding::new("clock", clock(errors.chain(database_error))));
+    clock_errors.extend(
+        join_all(lanes.iter().map(|(_, lane)| error_against(&network, lane))).await.into_iter().flatten(),
+    );
+    findings.push(Finding::new("clock", clock(clock_errors.into_iter())));
 
     let examined = lanes.iter().map(|(name, lane)| examine_lane(&config, &network, name, lane));
     findings.extend(join_all(examined).await.into_iter().flatten());
@@ -97,7 +104,7 @@ fn settings(config: &Config) -> Checked {
     let Some(region) = &config.region else {
         return doubtful("numbers without a country code will be rejected; set `region` to read them");
     };
-    region.parse::<crate::msisdn::Region>()?;
+    region.parse::<Region>()?;
     good(format!("region {region}, time zone {}", config.time_zone.iana_name().unwrap_or("unnamed")))
 }
 
@@ -119,7 +126,7 @@ async fn database(config: &Config, store: &Store) -> Checked {
 
 fn disk(folder: &Path) -> Checked {
     let name = folder.display();
-    let space = rustix::fs::statvfs(folder).map_err(|error| anyhow::anyhow!("{name}: {error}; create it"))?;
+    let space = rustix::fs::statvfs(folder).map_err(|error| anyhow!("{name}: {error}; create it"))?;
     let free_mb = space.f_bavail.saturating_mul(space.f_frsize) / 1_000_000;
     let found = format!("{free_mb} MB free in {name}");
     ensure!(free_mb >= FULL_DISK_MB, "{found}; make room");
@@ -131,7 +138,7 @@ fn disk(folder: &Path) -> Checked {
 }
 
 /// How far this machine's clock is from a provider's, if that answers with its date.
-async fn time_at(network: &Network, lane: &Settings) -> Option<(String, Duration)> {
+async fn error_against(network: &Network, lane: &Settings) -> Option<(String, Duration)> {
     let response = network.http().head(lane.endpoint().as_str()).send().await.ok()?;
     let date = DateTimeParser::new().parse_timestamp(response.headers().get("date")?).ok()?;
     Some((lane.provider().to_string(), distance(date)))
@@ -175,10 +182,10 @@ fn judge(verdict: &Verdict, reason: &str) -> Checked {
             doubtful(format!("{reason}; try again later"))
         }
         Verdict::Outage { .. } | Verdict::Unknown => {
-            anyhow::bail!("{reason}; check the endpoint, the firewall and HTTPS_PROXY")
+            bail!("{reason}; check the endpoint, the firewall and HTTPS_PROXY")
         }
-        Verdict::Unprocessed => anyhow::bail!("{reason}; check the key and the clock"),
-        Verdict::Misconfigured => anyhow::bail!("{reason}"),
+        Verdict::Unprocessed => bail!("{reason}; check the key and the clock"),
+        Verdict::Misconfigured => bail!("{reason}"),
     }
 }
 

@@ -10,6 +10,7 @@ mod import;
 mod jobs;
 mod measure;
 mod sending;
+mod workers;
 
 use futures::{FutureExt, future::LocalBoxFuture};
 
@@ -28,6 +29,7 @@ async fn main() {
         ("import-while-sending", import::while_sending().boxed_local()),
         ("jobs", jobs::run().boxed_local()),
         ("faults", faults::run().boxed_local()),
+        ("workers", workers::run().boxed_local()),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let names: Vec<_> = benchmarks.iter().map(|(name, _)| name.to_string()).collect();

@@ -40,6 +40,7 @@ pub enum Command {
 
 /// A password is never an argument, which other users of the machine could read.
 #[derive(Args)]
+#[group(skip)]
 pub struct Password {
     /// Read the password from the first line of standard input instead of asking
     #[arg(long)]

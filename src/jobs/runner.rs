@@ -91,7 +91,7 @@ impl Runner {
         while !stop.is_cancelled() {
             pause = match self.round(stop).await {
                 Ok(true) => BUSY_POLL,
-                Ok(false) if until == Until::NothingIsDue && self.running.is_empty() => break,
+                Ok(false) if until == Until::NothingIsDue && self.running.is_empty() => return Ok(()),
                 Ok(false) => IDLE_POLL.min(pause * 2),
                 Err(error) => {
                     warn!("cannot poll for jobs: {error:#}");

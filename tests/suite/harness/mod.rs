@@ -81,6 +81,15 @@ impl Site {
         self.path(name)
     }
 
+    /// The address of the daemon that was the last to listen.
+    pub async fn url(&self) -> String {
+        eventually("the daemon's address", async || {
+            let log = std::fs::read_to_string(self.path("log")).ok()?;
+            Some(log.rsplit_once("listening on ")?.1.split_once('\n')?.0.to_owned())
+        })
+        .await
+    }
+
     /// The library's view of the site.
     pub async fn open(&self) -> Fanfare {
         Fanfare::open(Config::load(&self.path("fanfare.toml")).unwrap(), "test").await.unwrap()

@@ -96,6 +96,17 @@ impl Rig {
         std::fs::read_to_string(self.path("log")).unwrap_or_default()
     }
 
+    /// The status and the body of a page of the daemon that was the last to listen.
+    pub async fn get(&self, path: &str) -> (u16, String) {
+        self.get_from(&self.url().await, path).await
+    }
+
+    pub async fn get_from(&self, url: &str, path: &str) -> (u16, String) {
+        let request = self.fanfare.config.network().unwrap().http().get(format!("{url}{path}"));
+        let response = request.send().await.unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
+    }
+
     pub fn faults(&self, faults: Faults) {
         Provider::VARIANTS.iter().for_each(|&provider| self.sandbox.set_faults(provider, faults.clone()));
     }

@@ -11,7 +11,7 @@ use reqwest::{Method, RequestBuilder, StatusCode, header::HeaderName};
 use serde_json::Value;
 
 use super::{
-    Site, eventually,
+    Site,
     rig::{Daemon, Rig},
 };
 
@@ -58,13 +58,9 @@ impl Rig {
 
 impl Server {
     async fn of(site: &Site, daemon: Daemon) -> Self {
-        let url = eventually("the server's address", async || {
-            let log = std::fs::read_to_string(site.path("log")).ok()?;
-            Some(log.split_once("listening on ")?.1.split_once('\n')?.0.to_owned())
-        });
         Self {
             daemon,
-            url: url.await,
+            url: site.url().await,
             fanfare: site.open().await,
             http: http().build().unwrap(),
             _sandbox: None,

@@ -1,0 +1,138 @@
+//! Removing what is old, and removing one person.
+
+use fanfare::{
+    Msisdn, Provider,
+    campaign::{self, CampaignId, State},
+    population::Population,
+};
+
+use crate::harness::{Db, on_both, rig::Rig};
+
+on_both!(
+    retention_removes_old_rows_and_keeps_the_totals,
+    erasing_a_person_leaves_nothing_of_them_and_counts_that_add_up,
+    somebody_who_is_erased_in_mid_run_is_not_sent_to,
+    erasing_needs_no_worker_to_be_alive,
+);
+
+/// Moves the end of every campaign and job that has ended to 31 days ago.
+const AGE: &str = "UPDATE campaigns SET ended_at = ended_at - 2678400000;
+                   UPDATE jobs SET ended_at = ended_at - 2678400000";
+
+async fn rows(rig: &Rig, from: &str) -> i64 {
+    rig.raw().await.number(&format!("SELECT COUNT(*) FROM {from}")).await
+}
+
+/// Gives the list another column, and rejected rows.
+fn embellish(rig: &Rig, rejected: &str) {
+    let rows = (0..rig.population.size).map(|index| format!("{},Name {index}\n", Population::number(index)));
+    rig.write("numbers.csv", format!("msisdn,name\n{}{rejected}", rows.collect::<String>()));
+}
+
+async fn retention_removes_old_rows_and_keeps_the_totals(db: Db) {
+    let rig = Rig::new(db, 1500, &[(8, "fcm"), (1, "fcm:dead"), (1, "")]).await;
+    embellish(&rig, "0300-12,Cut short\n");
+    let (old, daemon) = rig.launch().await;
+    rig.finished(old).await;
+    let cancelled = rig.create("--now --rate 5").await;
+    rig.until(cancelled, "a send", |campaign| campaign.counts.accepted > 0).await;
+    rig.run(&format!("campaign cancel {cancelled}")).await;
+    rig.reaches(cancelled, State::Cancelled).await;
+    daemon.kill().await;
+    let draft = campaign::copy(&rig.fanfare, old, None).await.unwrap().campaign.id;
+    rig.raw().await.run(AGE).await;
+    let before = campaign::show(&rig.fanfare, old).await.unwrap();
+
+    rig.run("worker --once").await;
+    assert_eq!(rig.campaign(old).await.pruned_at, None, "it is off until it is set");
+
+    rig.configure(&format!("{}\n[retention]\ndays = 30", rig.sandbox.config()));
+    rig.run("worker --once").await;
+    for (from, left) in [("deliveries", 0), ("share_entries", 0), ("jobs", 1), ("recipients", 1500)] {
+        assert_eq!(rows(&rig, from).await, left, "{from}");
+    }
+    let after = campaign::show(&rig.fanfare, old).await.unwrap();
+    assert_eq!((after.campaign.counts, after.outcomes), (before.campaign.counts, before.outcomes));
+    for command in [format!("export {old}"), format!("retry {old}"), format!("retry {cancelled} --unsent")] {
+        assert!(rig.refuse(&format!("campaign {command}")).await.contains("retention removed"), "{command}");
+    }
+
+    // The list was kept for the draft that shares it.
+    rig.run(&format!("campaign cancel {draft}")).await;
+    rig.raw().await.run(AGE).await;
+    rig.run("worker --once").await;
+    assert_eq!(rows(&rig, "recipients").await + rows(&rig, "rejected_rows").await, 0);
+    assert_eq!(rig.json(&format!("campaign show {old}")).await["import"]["rejected"], 1);
+    assert!(rig.refuse(&format!("campaign export {old} --rejected")).await.contains("retention removed"));
+    assert!(campaign::copy(&rig.fanfare, old, None).await.unwrap_err().to_string().contains("retention"));
+}
+
+/// Checks that nothing has the number, and that the campaign's export agrees with its counts.
+async fn assert_erased(rig: &Rig, id: CampaignId, number: Msisdn) {
+    for table in ["devices", "token_index", "recipients", "deliveries"] {
+        assert_eq!(rows(rig, &format!("{table} WHERE msisdn = {}", number.0)).await, 0, "{table}");
+    }
+    let (campaign, export) = (rig.campaign(id).await, rig.run(&format!("campaign export {id}")).await);
+    assert_eq!(campaign.total, rig.population.size as i64 - 1);
+    for (state, count) in campaign.counts.by_state() {
+        let in_state = export.lines().filter(|row| row.split(',').nth(1) == Some(state.as_ref()));
+        assert_eq!(in_state.count() as i64, count, "{state}");
+    }
+}
+
+async fn erasing_a_person_leaves_nothing_of_them_and_counts_that_add_up(db: Db) {
+    let (rig, number) = (Rig::new(db, 20, &[(1, "fcm+huawei")]).await, Population::number(7));
+    embellish(&rig, "Ali 0300 000 0077 or 0321 7654321,Ali\n0300-12,Cut short\n");
+    let done = rig.create("--now").await;
+    rig.run("worker --once").await;
+    let draft = campaign::copy(&rig.fanfare, done, None).await.unwrap().campaign.id;
+
+    let erased = rig.json("erase 03000000077").await;
+    assert_eq!(
+        erased,
+        serde_json::json!({"devices": 2, "lists": 1, "campaigns": 2, "messages": 0, "rejected_rows": 1})
+    );
+    let later = campaign::copy(&rig.fanfare, done, None).await.unwrap().campaign.id;
+    for id in [done, draft, later] {
+        assert_erased(&rig, id, number).await;
+    }
+    let outcomes = campaign::show(&rig.fanfare, done).await.unwrap().outcomes;
+    assert_eq!(outcomes.iter().map(|tally| tally.deliveries).sum::<i64>(), 38);
+    let rejected = rig.run(&format!("campaign export {done} --rejected")).await;
+    assert!(!rejected.contains("0077") && rejected.contains("0300-12"), "{rejected}");
+    assert_eq!(rows(&rig, "audit WHERE subject || old_value || new_value LIKE '%3000000077%'").await, 0);
+
+    assert_eq!(rig.json("erase 03000000077").await["lists"], 0);
+    assert!(rig.refuse("erase 0300").await.contains("too short"));
+}
+
+/// Erases the last number of a share that is being sent slowly.
+async fn erase_from_a_leased_share(db: Db, is_worker_dead: bool) {
+    let (rig, number) = (Rig::new(db, 1000, &[(1, "fcm")]).await, Population::number(999));
+    let (id, daemon) = (rig.create("--now --rate 5").await, rig.start());
+    rig.accepted(2).await;
+    let survivor = if is_worker_dead {
+        daemon.kill().await;
+        None
+    } else {
+        Some(daemon)
+    };
+    rig.run(&format!("erase {number}")).await;
+    assert_eq!(rig.campaign(id).await.status.state, State::Running);
+
+    rig.run(&format!("campaign rate {id} 0")).await;
+    let _daemon = survivor.unwrap_or_else(|| rig.start());
+    let counts = rig.reaches(id, State::Done).await.counts;
+    assert_eq!((counts.accepted + counts.unconfirmed, rig.fcm().accepted_twice), (999, 0));
+    assert_erased(&rig, id, number).await;
+    let (_, token) = rig.population.devices(999).next().unwrap();
+    assert_eq!(rig.sandbox.tally().token(Provider::Fcm, &token).requests, 0);
+}
+
+async fn somebody_who_is_erased_in_mid_run_is_not_sent_to(db: Db) {
+    erase_from_a_leased_share(db, false).await;
+}
+
+async fn erasing_needs_no_worker_to_be_alive(db: Db) {
+    erase_from_a_leased_share(db, true).await;
+}
