@@ -1,4 +1,5 @@
-//! Removes one person: their devices and single messages, their row in every list, and what became of it in every campaign.
+//! Removes one person: their devices and single messages, their row in every list, and what became of it
+//! in every campaign.
 //!
 //! They leave each campaign's total along with its counts, so the counts still add up and an export
 //! still has a row for each. An opt-out stays. An erasure that is cut short is finished by repeating it.
@@ -11,7 +12,7 @@ use std::{
 use serde::Serialize;
 
 use crate::{
-    Fanfare, Msisdn, Refusal,
+    Fanfare, Msisdn, Refusal, Store,
     campaign::{Campaign, CampaignId, Change, State, delivery::recipient_state, ledger},
     dispatch,
     import::ListId,
@@ -53,8 +54,15 @@ pub async fn erase(fanfare: &Fanfare, number: Msisdn) -> anyhow::Result<Erased> 
         let left = erasure.leave(list).await;
         left.and(erasure.resume().await)?;
     }
-    erasure.rejected_rows().await?;
-    fanfare.audit_alone("number.erase", &format!("number {number:?}"), &erasure.erased, ()).await?;
+    let rejected = rejected_rows_of(&fanfare.store, number).await?;
+
+    let mut tx = fanfare.store.begin().await?;
+    erasure.erased.rejected_rows = tx.blank_rejected_cells(&rejected).await?;
+    // Last, because a claim that was under way at the start may have added one.
+    tx.delete_cap_uses_of(number).await?;
+    tx.delete_test_phone(number).await?;
+    fanfare.audit(&mut tx, "number.erase", &format!("number {number:?}"), &erasure.erased, ()).await?;
+    tx.commit().await?;
     Ok(erasure.erased)
 }
 
@@ -66,7 +74,6 @@ impl Erasure<'_> {
         tx.advance_device_clock().await?;
         self.erased.devices = tx.delete_devices_of(self.number).await?;
         self.erased.messages = tx.delete_messages_to(self.number).await?;
-        tx.delete_cap_uses_of(self.number).await?;
         tx.unindex_tokens(&Vec::from_iter(hashes.into_iter().map(|hash| (hash, self.number)))).await?;
         Ok(tx.commit().await?)
     }
@@ -161,18 +168,17 @@ impl Erasure<'_> {
         }
         Ok(())
     }
+}
 
-    async fn rejected_rows(&mut self) -> anyhow::Result<()> {
-        let (store, digits) = (&self.fanfare.store, self.number.0.to_string());
-        let ending = &digits[digits.len().saturating_sub(TELLING_DIGITS)..];
-        let (mut after, mut theirs) = ((0, 0), Vec::new());
-        while let page @ [.., (list, line, _)] = &store.rejected_cells(after, PAGE).await?[..] {
-            let matching = page.iter().filter(|(.., cell)| msisdn::digits_in(cell).contains(ending));
-            theirs.extend(matching.map(|&(list, line, _)| (list, line)));
-            after = (*list, *line);
-        }
-        let mut tx = store.begin().await?;
-        self.erased.rejected_rows = tx.blank_rejected_cells(&theirs).await?;
-        Ok(tx.commit().await?)
+/// The list and the line of each.
+async fn rejected_rows_of(store: &Store, number: Msisdn) -> anyhow::Result<Vec<(ListId, i64)>> {
+    let digits = number.0.to_string();
+    let ending = &digits[digits.len().saturating_sub(TELLING_DIGITS)..];
+    let (mut after, mut theirs) = ((0, 0), Vec::new());
+    while let page @ [.., (list, line, _)] = &store.rejected_cells(after, PAGE).await?[..] {
+        let matching = page.iter().filter(|(.., cell)| msisdn::digits_in(cell).contains(ending));
+        theirs.extend(matching.map(|&(list, line, _)| (list, line)));
+        after = (*list, *line);
     }
+    Ok(theirs)
 }

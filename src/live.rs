@@ -33,6 +33,7 @@ impl Live {
         let old = self.current().config;
         ensure!(new.database.to_string() == old.database.to_string(), "a new `database` needs a restart");
         ensure!(new.listen == old.listen, "a new `listen` needs a restart");
+        ensure!(new.redis == old.redis, "a new [redis] needs a restart");
         dispatch::check_keys(&new)?;
         new.webhook.as_ref().map(|webhook| webhook.key()).transpose()?;
         self.config.send_replace(Arc::new(new));

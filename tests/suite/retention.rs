@@ -87,6 +87,8 @@ async fn erasing_a_person_leaves_nothing_of_them_and_counts_that_add_up(db: Db) 
     rig.run("worker --once").await;
     let draft = campaign::copy(&rig.fanfare, done, None).await.unwrap().campaign.id;
 
+    rig.run(&format!("opt-out add {number}")).await;
+
     let erased = rig.json("erase 03000000077").await;
     assert_eq!(
         erased,
@@ -101,6 +103,8 @@ async fn erasing_a_person_leaves_nothing_of_them_and_counts_that_add_up(db: Db) 
     let rejected = rig.run(&format!("campaign export {done} --rejected")).await;
     assert!(!rejected.contains("0077") && rejected.contains("0300-12"), "{rejected}");
     assert_eq!(rows(&rig, "audit WHERE subject || old_value || new_value LIKE '%3000000077%'").await, 0);
+
+    assert_eq!(rows(&rig, "opt_outs").await, 1);
 
     assert_eq!(rig.json("erase 03000000077").await["lists"], 0);
     assert!(rig.refuse("erase 0300").await.contains("too short"));
