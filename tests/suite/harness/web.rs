@@ -11,7 +11,7 @@ use reqwest::{Method, RequestBuilder, StatusCode, header::HeaderName};
 use serde_json::Value;
 
 use super::{
-    Site,
+    Site, eventually,
     rig::{Daemon, Rig},
 };
 
