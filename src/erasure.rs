@@ -60,7 +60,7 @@ pub async fn erase(fanfare: &Fanfare, number: Msisdn) -> anyhow::Result<Erased> 
     erasure.erased.rejected_rows = tx.blank_rejected_cells(&rejected).await?;
     // Last, because a claim that was under way at the start may have added one.
     tx.delete_cap_uses_of(number).await?;
-    tx.delete_test_phone(number).await?;
+    tx.set_test_phone(number, false).await?;
     fanfare.audit(&mut tx, "number.erase", &format!("number {number:?}"), &erasure.erased, ()).await?;
     tx.commit().await?;
     Ok(erasure.erased)

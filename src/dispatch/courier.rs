@@ -30,6 +30,7 @@ use crate::{
     jobs::Until,
     metrics, rules,
     store::{Queued, Settled, Topic, Tx},
+    vitals,
 };
 
 /// How long outcomes wait for others to share a commit with.
@@ -187,7 +188,7 @@ impl Courier {
                 std::future::pending::<Infallible>().await
             };
             let _ = timeout(LINGER, gather).await;
-            while let Err(error) = self.commit(&batch).await {
+            while let Err(error) = vitals::turn("writer", self.commit(&batch)).await {
                 warn!("the outcomes of single messages wait for the database: {error:#}");
                 sleep(Duration::from_secs(1)).await;
             }

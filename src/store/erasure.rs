@@ -47,10 +47,6 @@ impl Tx {
         sql!("DELETE FROM devices WHERE msisdn = $1", number).count(self).await
     }
 
-    pub async fn delete_test_phone(&mut self, number: Msisdn) -> Result<()> {
-        sql!("DELETE FROM test_phones WHERE msisdn = $1", number).run(self).await
-    }
-
     /// Locks the list against new campaigns, and returns whether the number was still in it.
     pub async fn delete_recipient(&mut self, list: ListId, number: Msisdn) -> Result<bool> {
         self.list(list).await?;
