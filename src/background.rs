@@ -8,7 +8,7 @@ use crate::{
     Fanfare, Live, import,
     jobs::{Job, JobId, Jobs, Options, Progress, Queue, Record, Runner, Worker},
     retention, rules,
-    upload::{self, ImportDevices, ImportList},
+    upload::{self, ImportDevices, ImportList, ImportOptOuts},
     webhook,
 };
 
@@ -20,6 +20,7 @@ pub fn runner(live: &Live, worker: Arc<Worker>) -> Runner {
         .register_with::<CleanUp>(current.clone())
         .register_with::<ImportList>(current.clone())
         .register_with::<ImportDevices>(current.clone())
+        .register_with::<ImportOptOuts>(current.clone())
         .register_with::<webhook::Post>(current)
 }
 

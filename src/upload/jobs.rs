@@ -8,6 +8,7 @@ use crate::{
     device::{self, ImportOptions},
     import::{self, List, Options, Source, Unreadable},
     jobs::{Cancelled, Job, Progress, Record},
+    opt_out,
 };
 
 /// An upload, how to read it, and who wants that.
@@ -23,6 +24,9 @@ pub struct Import<O> {
 pub type ImportList = Import<Options>;
 /// Its output is the [`device::Import`].
 pub type ImportDevices = Import<ImportOptions>;
+/// Its output is the [`opt_out::Imported`]. Opt-outs hold for every app, so it names none.
+#[derive(Serialize, Deserialize)]
+pub struct ImportOptOuts(Import<Options>);
 
 pub async fn import_list(
     fanfare: &Fanfare,
@@ -30,7 +34,7 @@ pub async fn import_list(
     app: Option<&str>,
     options: Options,
 ) -> anyhow::Result<Record> {
-    enqueue(fanfare, upload, app, options).await
+    enqueue(fanfare, Import::new(fanfare, upload, fanfare.config.app(app)?.0, options).await?).await
 }
 
 pub async fn import_devices(
@@ -39,26 +43,32 @@ pub async fn import_devices(
     app: Option<&str>,
     options: ImportOptions,
 ) -> anyhow::Result<Record> {
-    enqueue(fanfare, upload, app, options).await
+    enqueue(fanfare, Import::new(fanfare, upload, fanfare.config.app(app)?.0, options).await?).await
 }
 
-async fn enqueue<O>(
+pub async fn import_opt_outs(
     fanfare: &Fanfare,
     upload: UploadId,
-    app: Option<&str>,
-    options: O,
-) -> anyhow::Result<Record>
-where
-    Import<O>: Job,
-{
-    find(fanfare, upload).await?;
-    let job =
-        Import { upload, app: fanfare.config.app(app)?.0.into(), options, actor: fanfare.actor.to_string() };
+    options: Options,
+) -> anyhow::Result<Record> {
+    enqueue(fanfare, ImportOptOuts(Import::new(fanfare, upload, "", options).await?)).await
+}
+
+async fn enqueue(fanfare: &Fanfare, job: impl Job) -> anyhow::Result<Record> {
     let id = fanfare.jobs().enqueue(&job, Default::default()).await?.id();
     fanfare.jobs().show(id).await
 }
 
 impl<O> Import<O> {
+    async fn new(fanfare: &Fanfare, upload: UploadId, app: &str, options: O) -> anyhow::Result<Self> {
+        Ok(Self {
+            upload: find(fanfare, upload).await?.id,
+            app: app.into(),
+            options,
+            actor: fanfare.actor.to_string(),
+        })
+    }
+
     /// The upload, and the installation as the one who asked sees it.
     async fn open(&self, fanfare: Fanfare) -> anyhow::Result<(Source, Fanfare)> {
         Ok((
@@ -105,5 +115,18 @@ impl Job for ImportDevices {
         let (source, fanfare) = self.open(fanfare).await?;
         self.close(&fanfare, device::import(&fanfare, &self.app, source, &self.options, &progress).await)
             .await
+    }
+}
+
+impl Job for ImportOptOuts {
+    const KIND: &str = "opt_out.import";
+    const QUEUE: &str = "imports";
+    const MAY_RUN_AGAIN: bool = true;
+    type Context = Fanfare;
+    type Output = opt_out::Imported;
+
+    async fn run(self, fanfare: Fanfare, progress: Progress) -> anyhow::Result<opt_out::Imported> {
+        let (source, fanfare) = self.0.open(fanfare).await?;
+        self.0.close(&fanfare, opt_out::import(&fanfare, source, &self.0.options, &progress).await).await
     }
 }

@@ -13,7 +13,9 @@ use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
 use serde::Serialize;
 
-pub use self::jobs::{ImportDevices, ImportList, import_devices, import_list};
+pub use self::jobs::{
+    ImportDevices, ImportList, ImportOptOuts, import_devices, import_list, import_opt_outs,
+};
 use crate::{
     Fanfare, Refusal, Time,
     import::{self, Options, Preview},
