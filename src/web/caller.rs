@@ -3,7 +3,7 @@
 use anyhow::Context;
 use axum::{
     extract::FromRequestParts,
-    http::{HeaderMap, header::AUTHORIZATION, request::Parts},
+    http::{HeaderMap, StatusCode, header::AUTHORIZATION, request::Parts},
 };
 
 use super::{Problem, Result, Web, visitor};
@@ -25,6 +25,13 @@ impl Caller {
     pub fn may(&self, permission: Permission) -> bool {
         self.user.as_ref().is_some_and(|user| user.role.may(permission))
             || self.scope.is_some_and(|scope| scope.may(permission))
+    }
+
+    /// The user, for what only a person may do.
+    pub fn signed_in(&self) -> Result<&User> {
+        self.user
+            .as_ref()
+            .ok_or_else(|| Problem::new(StatusCode::FORBIDDEN, "this needs a signed-in user, not a key"))
     }
 
     /// Goes by the key where there is one and it `takes_keys`, and otherwise by the cookie.

@@ -31,7 +31,7 @@ pub use self::{
     routes::{Route, Routes, Rule},
     visitor::{SetCookie, Visitor},
 };
-use crate::{Config, Fanfare, Live, jobs::Worker};
+use crate::{Config, Fanfare, Live, jobs::Worker, message::Intake};
 
 /// What every request shares.
 #[derive(Clone)]
@@ -40,6 +40,7 @@ pub struct Web {
     config: watch::Receiver<Arc<Config>>,
     /// Holds the leases of exports.
     worker: Arc<Worker>,
+    intake: Intake,
 }
 
 impl Web {
@@ -70,8 +71,8 @@ pub async fn serve(
     live: &Live,
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
-    let web =
-        Web { fanfare: live.current(), config: live.subscribe(), worker: Worker::join(&live.store).await? };
+    let (worker, intake) = (Worker::join(&live.store).await?, Intake::start(&live.current()));
+    let web = Web { fanfare: live.current(), config: live.subscribe(), worker, intake };
     server::run(listener, guard::around(routes.into_router(web)), stop).await;
     Ok(())
 }

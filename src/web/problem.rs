@@ -14,7 +14,7 @@ use axum::{
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Refusal, access::Denied, import::Unreadable};
+use crate::{Refusal, access::Denied, import::Unreadable, message::Busy};
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -45,7 +45,7 @@ impl Problem {
         Self { status, title, detail, field: None, unreadable: None, retry_after: None }
     }
 
-    pub fn too_many(detail: impl ToString, retry_after: Duration) -> Self {
+    fn too_many(detail: impl ToString, retry_after: Duration) -> Self {
         Self { retry_after: Some(retry_after), ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail) }
     }
 
@@ -105,6 +105,7 @@ impl<E: Into<anyhow::Error>> From<E> for Problem {
         (error.downcast_ref().map(Self::of_refusal))
             .or_else(|| error.downcast_ref().map(Self::of_unreadable))
             .or_else(|| error.downcast_ref().map(Self::of_denial))
+            .or_else(|| error.downcast_ref().map(|busy: &Busy| Self::too_many(busy, Duration::from_secs(1))))
             .or_else(|| error.downcast_ref().and_then(Self::of_unstorable_text))
             .unwrap_or_else(|| Self::internal(&error))
     }

@@ -26,6 +26,8 @@ pub enum Rule {
     /// Any user, and no key.
     SignedIn,
     Needs(Permission),
+    /// A user who has the permission, and no key.
+    UserWith(Permission),
 }
 
 pub struct Route {
@@ -79,12 +81,17 @@ impl Routes {
 
 impl Rule {
     fn check(self, caller: &Caller) -> Result<()> {
-        let lack = match self {
-            Self::SignedIn if caller.user.is_none() => "a signed-in user, not a key".into(),
-            Self::Needs(permission) if !caller.may(permission) => format!("the permission `{permission}`"),
-            _ => return Ok(()),
-        };
-        Err(Problem::new(StatusCode::FORBIDDEN, format!("this needs {lack}")))
+        match self {
+            Self::Public => Ok(()),
+            Self::SignedIn => caller.signed_in().map(drop),
+            Self::Needs(permission) if caller.may(permission) => Ok(()),
+            Self::Needs(permission) => {
+                Err(Problem::new(StatusCode::FORBIDDEN, format!("this needs the permission `{permission}`")))
+            }
+            Self::UserWith(permission) => {
+                Self::SignedIn.check(caller).and(Self::Needs(permission).check(caller))
+            }
+        }
     }
 }
 

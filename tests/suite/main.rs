@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod api_rules;
 mod apns;
 mod backup;
 mod chaos;

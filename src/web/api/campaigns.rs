@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     access::Permission::{Operate, View},
-    campaign::{self, Forecast, NewCampaign, Point, Report, TestAnswer, TestTarget},
+    campaign::{self, Example, Forecast, NewCampaign, Point, Report, TestAnswer, TestTarget},
     import::ListId,
     web::{Caller, Result, Web},
 };
@@ -28,6 +28,7 @@ pub fn endpoints(api: Api) -> Api {
         .needs(View, routes!(chart_campaign))
         .needs(View, routes!(export_campaign))
         .needs(Operate, routes!(create_campaign))
+        .needs(Operate, routes!(preview_campaign))
         .needs(Operate, routes!(clone_campaign))
         .needs(Operate, routes!(test_campaign))
 }
@@ -44,6 +45,14 @@ struct Creation {
     list_id: ListId,
     #[serde(flatten)]
     campaign: NewCampaign,
+}
+
+#[derive(Serialize, ToSchema)]
+struct CampaignPreview {
+    /// In the longest language, before any personal values.
+    bytes_left: usize,
+    /// What the list's first recipients would get.
+    examples: Vec<Example>,
 }
 
 /// List campaigns
@@ -97,6 +106,21 @@ async fn create_campaign(
     Json(Exact(new)): Json<Exact<Creation>>,
 ) -> Result<Response> {
     Ok(created(new.campaign.create(&caller.fanfare, new.list_id, key.as_deref()).await?))
+}
+
+/// Check a campaign and see its text for real rows, without creating it
+#[utoipa::path(post, path = "/campaigns/preview", request_body = Creation,
+    responses((status = OK, body = CampaignPreview)))]
+async fn preview_campaign(
+    Caller { fanfare, .. }: Caller,
+    Json(Exact(new)): Json<Exact<Creation>>,
+) -> Result<Json<CampaignPreview>> {
+    let (draft, config) = (new.campaign.check(&fanfare)?, &fanfare.config);
+    let ((_, app), kind) = (config.app(Some(&draft.app))?, config.kind(&draft.r#type)?);
+    Ok(Json(CampaignPreview {
+        bytes_left: draft.content.check(app, kind, fanfare.store.now())?,
+        examples: campaign::preview(&fanfare, new.list_id, &draft.content).await?,
+    }))
 }
 
 /// Make a draft with a campaign's text, type, rate and list

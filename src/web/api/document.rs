@@ -79,6 +79,9 @@ fn complete(operation: &mut Operation, section: &str, rule: Rule) {
     let who = match rule {
         Rule::Public => None,
         Rule::SignedIn => Some("Needs a signed-in user.".into()),
+        Rule::UserWith(permission) => {
+            Some(format!("Needs a signed-in user with the permission `{permission}`."))
+        }
         Rule::Needs(permission) => Some(format!("Needs the permission `{permission}`.")),
     };
     operation.description =

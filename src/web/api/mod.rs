@@ -10,7 +10,9 @@ mod devices;
 mod document;
 mod jobs;
 mod lists;
+mod messages;
 mod request;
+mod rules;
 
 use axum::http::Uri;
 
@@ -25,6 +27,8 @@ pub fn routes() -> Routes {
         .section("Control", control::endpoints)
         .section("Lists", lists::endpoints)
         .section("Devices", devices::endpoints)
+        .section("Messages", messages::endpoints)
+        .section("Rules", rules::endpoints)
         .section("Jobs", jobs::endpoints)
         .section("Access", access::endpoints)
         .into_routes()
