@@ -32,7 +32,9 @@ pub enum Denied {
 pub async fn sign_in(fanfare: &Fanfare, name: &str, password: &str, from: IpAddr) -> anyhow::Result<SignIn> {
     let address = secret::digest(&format!("address {from}"));
     count_attempt(fanfare, &address, FAILURES_PER_ADDRESS).await?;
-    let (user, hash) = prove(fanfare, name, password).await?;
+    let proven = prove(fanfare, name, password).await;
+    // Without the name, which may be a password in the wrong field.
+    let (user, hash) = proven.inspect_err(|error| tracing::warn!(%from, "a sign-in failed: {error}"))?;
 
     let (secret, now) = (secret::generate(), fanfare.store.now());
     let mut tx = fanfare.store.begin().await?;
