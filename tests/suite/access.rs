@@ -11,9 +11,13 @@ use fanfare::{
 };
 use futures::future::join_all;
 use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 use crate::harness::{
-    Db, Site, on_both,
+    Db, Site, in_time, on_both,
     web::{PASSWORD, problem, success},
 };
 
@@ -187,4 +191,26 @@ async fn another_site_cannot_act_with_a_users_cookie() {
         response.headers()["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'")
     );
     assert_eq!(response.headers()["cache-control"], "no-store");
+}
+
+#[tokio::test]
+async fn a_client_that_goes_silent_is_cut_off() {
+    let site = Site::new(Db::Sqlite);
+    let server = site.serve().await;
+    let key = site.run("key add uploads --scope operate").await;
+    let answer_to = async |request: &str| {
+        let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
+        stream.write_all(request.as_bytes()).await.unwrap();
+        let mut answer = String::new();
+        in_time("the server's hanging up", stream.read_to_string(&mut answer)).await.unwrap();
+        answer
+    };
+
+    let head =
+        format!("POST /api/v1/uploads HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {}\r\n", key.trim());
+    let half_a_body = format!("{head}content-length: 24\r\n\r\n03001234567\n");
+    let (in_head, in_body) = tokio::join!(answer_to(&head), answer_to(&half_a_body));
+    assert_eq!(in_head, "");
+    assert!(in_body.contains("the upload stalled"), "{in_body}");
+    assert_eq!(site.raw().await.number("SELECT COUNT(*) FROM uploads").await, 0);
 }
