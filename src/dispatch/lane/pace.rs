@@ -78,8 +78,10 @@ impl Pace {
     pub fn claim_size(&self, rate: f64) -> usize {
         let mut commits = self.commits;
         commits.sort_unstable();
+        // Workers take turns at the campaign's row, so together they claim no more often than one would.
+        let lead = CLAIM_LEAD * self.workers as u32;
         // The rate cannot pass one claim per commit, so claims grow on a slow disk, but not for a hiccup.
-        let lead = CLAIM_LEAD.max(commits[commits.len() / 2].mul_f64(1.25));
+        let lead = lead.max(commits[commits.len() / 2].mul_f64(1.25));
         let request = self.provider.tokens_per_request().min((rate / 5.0) as usize);
         ((rate * lead.as_secs_f64()) as usize).max(request).clamp(1, LARGEST_CLAIM)
     }
@@ -186,6 +188,13 @@ mod tests {
         assert_eq!(pace.claim_size(8000.0), 80);
         (0..9).for_each(|_| pace.claimed(seconds(0.04), now));
         assert_eq!(pace.claim_size(8000.0), 400);
+    }
+
+    #[test]
+    fn several_workers_claim_as_much_as_one_and_less_often() {
+        let (mut pace, now) = pace(Duration::ZERO);
+        pace.workers = 4;
+        assert_eq!((pace.rate(now), pace.claim_size(2000.0)), (2000.0, 80));
     }
 
     #[test]
