@@ -75,12 +75,12 @@ impl Daemon {
         let scheduler = self.scheduler.take();
         let sending = async {
             match scheduler {
-                Some(scheduler) => scheduler.run(until, stop).await,
+                Some(scheduler) => Box::pin(scheduler.run(until, stop)).await,
                 None => Ok(()),
             }
         };
         let consumer = self.consumer.take().filter(|_| until == Until::Stopped);
-        let consuming = OptionFuture::from(consumer.map(|consumer| consumer.run(stop)));
+        let consuming = OptionFuture::from(consumer.map(|consumer| Box::pin(consumer.run(stop))));
         let work = async {
             let (sent, _, ran) = tokio::join!(sending, consuming, self.runner().run(until, stop));
             sent.and(ran)?;
@@ -88,7 +88,8 @@ impl Daemon {
             self.runner().run(Until::NothingIsDue, stop).await
         };
         tokio::select! {
-            result = work => result,
+            // Boxed, because an unoptimised build copies a future into the frame of each caller.
+            result = Box::pin(work) => result,
             never = self.live.store.listen() => match never {},
             never = self.chores() => match never {},
         }
