@@ -1,6 +1,6 @@
 //! Looks for what would keep a campaign from being sent, and says how to mend it.
 //!
-//! A provider is only asked to validate a message for a made-up token, so nobody is sent anything.
+//! A provider is only asked about a made-up token, so nobody is sent anything.
 
 use std::{
     os::unix::fs::MetadataExt,
