@@ -85,6 +85,7 @@ async fn the_openapi_document_describes_every_endpoint() {
         };
         let operation = &document["paths"][path][method.as_str().to_lowercase()];
         assert!(operation["summary"].is_string(), "{method} {path}");
+        assert!(operation["responses"].as_object().unwrap().values().all(|it| it["description"].is_string()));
         assert!(ids.insert(operation["operationId"].as_str().unwrap()), "{method} {path}");
         let parameters = operation["parameters"].as_array().into_iter().flatten();
         assert_eq!(parameters.filter(|it| it["in"] == "path").count(), path.matches('{').count(), "{path}");

@@ -1,10 +1,13 @@
 //! Builds the API's routes and its OpenAPI document together, so that they cannot differ.
 
-use axum::{Json, http::Method};
+use axum::{
+    Json,
+    http::{Method, StatusCode},
+};
 use utoipa::{
     PartialSchema, ToSchema,
     openapi::{
-        Components, Content, Info, OpenApi, OpenApiBuilder, Ref, ResponseBuilder, Server,
+        Components, Content, Info, OpenApi, OpenApiBuilder, Ref, RefOr, ResponseBuilder, Server,
         path::Operation,
         security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
     },
@@ -86,6 +89,12 @@ fn complete(operation: &mut Operation, section: &str, rule: Rule) {
     };
     operation.description =
         Some(Vec::from_iter(operation.description.take().into_iter().chain(who)).join("\n\n"));
+    // OpenAPI requires a description of every response.
+    for (status, response) in &mut operation.responses.responses {
+        if let (Ok(status), RefOr::T(response)) = (status.parse::<StatusCode>(), response) {
+            response.description = status.canonical_reason().unwrap_or_default().into();
+        }
+    }
     let error = ResponseBuilder::new()
         .description("What went wrong")
         .content(problem::MEDIA_TYPE, Content::new(Some(Ref::from_schema_name(Problem::name()))));
