@@ -11,6 +11,7 @@ mod export;
 mod forecast;
 mod gate;
 pub(crate) mod ledger;
+mod plan;
 mod preview;
 mod report;
 mod retry;
@@ -32,6 +33,7 @@ pub use self::{
     export::export,
     forecast::{Forecast, Point, forecast, progress, rate_to_spread},
     gate::approve,
+    plan::{Outlook, Plan},
     preview::{Example, Unfit, payloads, preview},
     report::{Report, Tally, list, show},
     retry::{Retried, Retry, retry},
@@ -43,6 +45,7 @@ pub use self::{
 };
 pub(crate) use self::{
     control::{Change, Locked},
+    preview::find_list,
     script::{Composer, Row},
 };
 use crate::Time;

@@ -1,6 +1,6 @@
 //! `fanfare demo`: a whole campaign against the sandbox, in a temporary folder.
 
-use std::{collections::HashMap, path::Path, time::Duration};
+use std::{collections::HashMap, net::SocketAddr, num::NonZeroU32, path::Path, time::Duration};
 
 use anyhow::ensure;
 use fanfare_providers::sandbox::{Options, Sandbox};
@@ -12,15 +12,20 @@ use super::{
     terminal::{run_job, stop_signal},
 };
 use crate::{
-    Config, Fanfare,
-    campaign::{CampaignId, Content, NewCampaign, State, Timing},
+    Config, Fanfare, Live, access,
+    campaign::{Content, NewCampaign, State, Timing},
     daemon, device,
-    import::{self, Source},
+    import::{self, List, Source},
     jobs::Until,
     population::Population,
+    web,
 };
 
 const APP: &str = "demo";
+const ADMIN: &str = "admin";
+const LIST: &str = "numbers.csv";
+/// In the back office, the campaign is slowed to last this long.
+const SECONDS_TO_WATCH: u64 = 600;
 
 /// Of a hundred numbers, ninety can be reached.
 const MIX: &[(usize, &str)] = &[
@@ -39,6 +44,9 @@ pub struct Demo {
     /// How many numbers to make up
     #[arg(long, default_value_t = 800_000, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=20_000_000))]
     recipients: u32,
+    /// Keep the back office open, with the campaign under way
+    #[arg(long)]
+    serve: bool,
 }
 
 impl Demo {
@@ -47,8 +55,12 @@ impl Demo {
         let options = Options { latency: Duration::from_millis(50), ..Options::default() };
         let sandbox = Sandbox::start(folder.path(), options).await?;
         let fanfare = Fanfare::open(settings(&sandbox, folder.path())?, "demo").await?;
-        let id =
-            prepare(&fanfare, folder.path(), Population { size: self.recipients as usize, mix: MIX }).await?;
+        let population = Population { size: self.recipients as usize, mix: MIX };
+        let list = import(&fanfare, folder.path(), population).await?;
+        if self.serve {
+            return serve(&fanfare, list, &folder.path().join(LIST)).await;
+        }
+        let id = weekend_bundle().create(&fanfare, list.id, None).await?.campaign.id;
 
         eprintln!("Sending to the sandbox, an imitation of FCM and Huawei on this machine");
         let stop = CancellationToken::new();
@@ -75,26 +87,63 @@ fn settings(sandbox: &Sandbox, folder: &Path) -> anyhow::Result<Config> {
     Config::parse(&format!("region = 'PK'\n{}", sandbox.config()), folder, HashMap::from_iter(overrides))
 }
 
-async fn prepare(fanfare: &Fanfare, folder: &Path, population: Population) -> anyhow::Result<CampaignId> {
+async fn import(fanfare: &Fanfare, folder: &Path, population: Population) -> anyhow::Result<List> {
     eprintln!("Importing {} made-up numbers and their devices", HumanCount(population.size as u64));
-    let (devices, numbers) = (folder.join("devices.csv"), folder.join("numbers.csv"));
+    let (devices, numbers) = (folder.join("devices.csv"), folder.join(LIST));
     population.write_devices(&devices)?;
     population.write_list(&numbers)?;
     run_job(fanfare, "device.import", async |progress| {
         device::import(fanfare, APP, Source::path(&devices)?, &Default::default(), progress).await
     })
     .await?;
-    let list = run_job(fanfare, "list.import", async |progress| {
+    run_job(fanfare, "list.import", async |progress| {
         import::list(fanfare, APP, Source::path(&numbers)?, &Default::default(), progress).await
     })
-    .await?;
+    .await
+}
 
-    let content = Content {
-        title: "Weekend bundle".into(),
-        body: "5 GB until Sunday night".into(),
-        ..Content::default()
+fn weekend_bundle() -> NewCampaign {
+    announce("Weekend bundle", "5 GB until Sunday night", Timing { now: true, ..Timing::default() })
+}
+
+fn announce(title: &str, body: &str, timing: Timing) -> NewCampaign {
+    let content = Content { title: title.into(), body: body.into(), ..Content::default() };
+    NewCampaign { content, timing, ..NewCampaign::default() }
+}
+
+/// Opens the back office on one campaign that is under way and one that is scheduled.
+async fn serve(fanfare: &Fanfare, list: List, file: &Path) -> anyhow::Result<()> {
+    let listener = match web::listen(fanfare.config.listen).await {
+        Ok(listener) => listener,
+        Err(_) => web::listen(SocketAddr::new(fanfare.config.listen.ip(), 0)).await?,
     };
-    let new =
-        NewCampaign { content, timing: Timing { now: true, ..Timing::default() }, ..NewCampaign::default() };
-    Ok(new.create(fanfare, list.id, None).await?.campaign.id)
+    let password = format!("{:016x}", rand::random::<u64>());
+    access::add_user(fanfare, ADMIN, None, &password).await?;
+
+    let rate = NonZeroU32::new(list.sum.total.div_ceil(SECONDS_TO_WATCH).try_into()?);
+    NewCampaign { rate, ..weekend_bundle() }.create(fanfare, list.id, None).await?;
+    let tomorrow = Timing {
+        at: Some((fanfare.store.now() + Duration::from_hours(24)).to_string()),
+        ..Timing::default()
+    };
+    announce("آپ کا انعام تیار ہے", "آج رات تک ایپ کھولیں اور وصول کریں", tomorrow)
+        .create(fanfare, list.id, None)
+        .await?;
+
+    println!("Open http://{} and sign in. Ctrl-C ends the demo.\n", listener.local_addr()?);
+    let to_try =
+        [("A list", Some(file.display().to_string())), ("A number", Some(Population::number(0).to_string()))];
+    println!(
+        "{}\n\n{}",
+        summary::facts([("Name", Some(ADMIN.into())), ("Password", Some(password))]),
+        summary::facts(to_try)
+    );
+
+    let (live, stop) = (Live::new(fanfare), CancellationToken::new());
+    let until_signal = async {
+        let _stop = stop.clone().drop_guard();
+        Ok(stop_signal().await?)
+    };
+    let work = daemon::work(fanfare, &[], Until::Stopped, &stop);
+    tokio::try_join!(until_signal, work, web::serve(listener, web::routes(), &live, &stop)).map(drop)
 }

@@ -3,6 +3,7 @@
 //! Registrations arrive by file ([`import`]) or by call ([`register`]), and meet the same rules. Nothing
 //! here deletes a device: it is retired, with the cause, so that a stale row cannot bring it back.
 
+mod census;
 mod columns;
 mod date;
 mod export;
@@ -17,6 +18,7 @@ mod snapshot;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    census::{Census, Counted},
     columns::Columns,
     date::{DateOrder, parse_time},
     export::{Filter, export},

@@ -31,7 +31,7 @@ pub use self::{
     routes::{Route, Routes, Rule},
     visitor::{SetCookie, Visitor},
 };
-use crate::{Config, Fanfare, Live, jobs::Worker, message::Intake};
+use crate::{Config, Fanfare, Live, device::Census, jobs::Worker, message::Intake};
 
 /// What every request shares.
 #[derive(Clone)]
@@ -41,6 +41,7 @@ pub struct Web {
     /// Holds the leases of exports.
     worker: Arc<Worker>,
     intake: Intake,
+    census: Census,
 }
 
 impl Web {
@@ -72,7 +73,8 @@ pub async fn serve(
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
     let (worker, intake) = (Worker::join(&live.store).await?, Intake::start(&live.current()));
-    let web = Web { fanfare: live.current(), config: live.subscribe(), worker, intake };
+    let web =
+        Web { fanfare: live.current(), config: live.subscribe(), worker, intake, census: Census::default() };
     server::run(listener, guard::around(routes.into_router(web)), stop).await;
     Ok(())
 }

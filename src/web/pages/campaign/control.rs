@@ -1,0 +1,76 @@
+//! The buttons on a campaign's page. One that is refused, perhaps because a colleague was quicker, shows
+//! the campaign as it now is, with the reason.
+
+use anyhow::Context;
+use axum::extract::Path;
+
+use super::{page, path};
+use crate::{
+    campaign::{self, CampaignId, Report, Retry, TestTarget},
+    web::pages::{
+        answer::{Answer, go_to},
+        form::Form,
+        frame::Frame,
+    },
+};
+
+type Id = Path<CampaignId>;
+
+pub const ABOVE_ZERO: &str = "a whole number above zero";
+
+pub async fn approve(frame: Frame, Path(id): Id, form: Form) -> Answer {
+    let approver = frame.caller.user.as_ref().context("only a user reaches a page")?;
+    let approved = campaign::approve(&frame, id, approver, form.needed("revision", "a revision")?).await;
+    settle(approved, frame, id, form).await
+}
+
+pub async fn unschedule(frame: Frame, Path(id): Id) -> Answer {
+    settle(campaign::unschedule(&frame, id).await, frame, id, Form::default()).await
+}
+
+pub async fn pause(frame: Frame, Path(id): Id) -> Answer {
+    settle(campaign::pause(&frame, id).await, frame, id, Form::default()).await
+}
+
+pub async fn resume(frame: Frame, Path(id): Id, form: Form) -> Answer {
+    settle(campaign::resume(&frame, id, form.is_ticked("accept_refusals")).await, frame, id, form).await
+}
+
+pub async fn cancel(frame: Frame, Path(id): Id) -> Answer {
+    settle(campaign::cancel(&frame, id).await, frame, id, Form::default()).await
+}
+
+pub async fn set_rate(frame: Frame, Path(id): Id, form: Form) -> Answer {
+    let changed = async { campaign::set_rate(&frame, id, form.parsed("rate", ABOVE_ZERO)?).await }.await;
+    settle(changed, frame, id, form).await
+}
+
+pub async fn retry(frame: Frame, Path(id): Id, form: Form) -> Answer {
+    let whom = Retry { unconfirmed: form.is_ticked("unconfirmed"), unsent: false };
+    settle(campaign::retry(&frame, id, whom).await.map(|retried| retried.report), frame, id, form).await
+}
+
+pub async fn send_rest(frame: Frame, Path(id): Id, form: Form) -> Answer {
+    let whom = Retry { unconfirmed: false, unsent: true };
+    settle(campaign::retry(&frame, id, whom).await.map(|retried| retried.report), frame, id, form).await
+}
+
+pub async fn copy(frame: Frame, Path(id): Id, form: Form) -> Answer {
+    settle(campaign::copy(&frame, id, form.key()).await, frame, id, form).await
+}
+
+pub async fn test(frame: Frame, Path(id): Id, form: Form) -> Answer {
+    let numbers = form.text("to").split([',', '،', ';']).map(str::trim).filter(|number| !number.is_empty());
+    let target = TestTarget { to: numbers.map(String::from).collect(), ..TestTarget::default() };
+    match campaign::test(&frame, id, &target).await {
+        Ok(answers) => page(frame, id, form, answers).await,
+        Err(error) => page(frame, id, form.refused(error)?, Vec::new()).await,
+    }
+}
+
+async fn settle(result: anyhow::Result<Report>, frame: Frame, id: CampaignId, form: Form) -> Answer {
+    match result {
+        Ok(report) => go_to(&path(report.campaign.id)),
+        Err(error) => page(frame, id, form.refused(error)?, Vec::new()).await,
+    }
+}

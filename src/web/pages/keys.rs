@@ -1,0 +1,53 @@
+//! API keys, for admins. A secret appears only in the answer to the form that made it.
+
+use askama::Template;
+use axum::extract::Path;
+use clap::ValueEnum;
+
+use super::{
+    answer::{Answer, go_to},
+    filters,
+    form::Form,
+    frame::Frame,
+};
+use crate::{
+    access::{self, Key, NewKey, Scope},
+    web::Caller,
+};
+
+#[derive(Template)]
+#[template(path = "admin/keys.html")]
+struct Keys<'a> {
+    frame: Frame,
+    form: &'a Form,
+    keys: Vec<Key>,
+    new: Option<NewKey>,
+}
+
+pub async fn all(frame: Frame) -> Answer {
+    page(frame, Form::default(), None).await
+}
+
+pub async fn add(frame: Frame, form: Form) -> Answer {
+    match access::add_key(&frame, form.text("name"), form.needed("scope", "a scope")?).await {
+        Ok(new) => page(frame, Form::default(), Some(new)).await,
+        Err(error) => page(frame, form.refused(error)?, None).await,
+    }
+}
+
+pub async fn revoke(caller: Caller, Path(name): Path<String>) -> Answer {
+    access::revoke_key(&caller.fanfare, &name).await?;
+    go_to("/keys")
+}
+
+async fn page(frame: Frame, form: Form, new: Option<NewKey>) -> Answer {
+    form.on(&Keys { keys: access::keys(&frame).await?, frame, form: &form, new })
+}
+
+impl Keys<'_> {
+    /// Each scope, and what it allows in the words of the command line's help.
+    fn scopes() -> Vec<(Scope, String)> {
+        let describe = |scope: &Scope| Some((*scope, scope.to_possible_value()?.get_help()?.to_string()));
+        Scope::value_variants().iter().filter_map(describe).collect()
+    }
+}

@@ -1,0 +1,45 @@
+//! One number's devices and history, for customer care.
+
+use askama::Template;
+
+use super::{answer::Answer, filters, form::Form, frame::Frame};
+use crate::{
+    number::{self, Number},
+    opt_out,
+};
+
+#[derive(Template)]
+#[template(path = "number.html")]
+struct LookUp<'a> {
+    frame: Frame,
+    form: &'a Form,
+    number: Option<Number>,
+}
+
+pub async fn form(frame: Frame) -> Answer {
+    page(frame, Form::default(), None)
+}
+
+pub async fn look_up(frame: Frame, form: Form) -> Answer {
+    match frame.config.number("number", form.text("number")) {
+        Ok(msisdn) => {
+            let number = number::look_up(&frame, msisdn).await?;
+            page(frame, form, Some(number))
+        }
+        Err(refusal) => page(frame, form.refused(refusal)?, None),
+    }
+}
+
+pub async fn set_opt_out(frame: Frame, form: Form) -> Answer {
+    let msisdn = frame.config.number("number", form.text("number"))?;
+    if form.is_ticked("opted_out") {
+        opt_out::add(&frame, msisdn).await?;
+    } else {
+        opt_out::remove(&frame, msisdn).await?;
+    }
+    look_up(frame, form).await
+}
+
+fn page(frame: Frame, form: Form, number: Option<Number>) -> Answer {
+    form.on(&LookUp { frame, form: &form, number })
+}
