@@ -5,6 +5,7 @@ mod api;
 mod api_rules;
 mod apns;
 mod backup;
+mod browser;
 mod chaos;
 mod commands;
 mod database_faults;

@@ -1,5 +1,6 @@
 //! What the tests stand on: a folder, a database and the real binary.
 
+pub mod browser;
 pub mod postgres;
 mod raw;
 pub mod redis;
