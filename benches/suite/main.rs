@@ -9,6 +9,7 @@ mod faults;
 mod import;
 mod jobs;
 mod measure;
+mod pages;
 mod sending;
 mod workers;
 
@@ -27,6 +28,7 @@ async fn main() {
         ("import", import::usual().boxed_local()),
         ("import-large", import::large().boxed_local()),
         ("import-while-sending", import::while_sending().boxed_local()),
+        ("pages", pages::run().boxed_local()),
         ("jobs", jobs::run().boxed_local()),
         ("faults", faults::run().boxed_local()),
         ("workers", workers::run().boxed_local()),

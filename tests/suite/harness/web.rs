@@ -57,7 +57,7 @@ impl Rig {
 }
 
 impl Server {
-    async fn of(site: &Site, daemon: Daemon) -> Self {
+    pub async fn of(site: &Site, daemon: Daemon) -> Self {
         Self {
             daemon,
             url: site.url().await,

@@ -1,0 +1,163 @@
+//! How fast the back office answers over a long history, and what it costs a running campaign.
+
+use std::time::{Duration, Instant};
+
+use fanfare::{
+    access::Role,
+    campaign::{self, CampaignId, State},
+    population::Population,
+};
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+
+use crate::{
+    harness::{
+        Db,
+        rig::Rig,
+        web::{Client, Server},
+    },
+    measure::{DATABASES, Pinned, Usage, median, rate, rig, without_limits},
+    sending::A_FIFTH_ON_HUAWEI,
+};
+
+const PAST_CAMPAIGNS: i64 = 200;
+const POPULATION: Population = A_FIFTH_ON_HUAWEI;
+/// Each past campaign went to this many, which makes 20,000,000 recipients in all.
+const PAST_RECIPIENTS: usize = POPULATION.size / 8;
+const VIEWS: usize = 100;
+/// As the script has it.
+const REFRESH: Duration = Duration::from_millis(1500);
+
+pub async fn run() {
+    for db in DATABASES {
+        let rig = rig(db, POPULATION, 50).await.set("APPS__DEMO__FCM__RAMP_UP", "0s");
+        fill_history(&rig, db).await;
+        let server = rig.serve().await;
+        uploading(&rig, &server, db).await;
+        viewing(&rig, &server, db).await;
+        server.daemon.kill().await;
+        watching(&without_limits(rig), db).await;
+    }
+}
+
+/// Really sends one campaign, and copies its rows.
+async fn fill_history(rig: &Rig, db: Db) {
+    Population { size: PAST_RECIPIENTS, ..POPULATION }.write_list(&rig.path("past.csv")).unwrap();
+    rig.run("campaign create --file past.csv --title Past --body Campaign --now").await;
+    let daemon = rig.start();
+    rig.reaches(1, State::Done).await;
+    daemon.kill().await;
+
+    // The key is the first column of each.
+    let tables = [("lists", "id"), ("recipients", "list_id"), ("campaigns", "id")]
+        .into_iter()
+        .chain(["contents", "deliveries", "tallies", "samples"].map(|table| (table, "campaign_id")));
+    let (mut raw, ids) = (rig.raw().await, 1001..1000 + PAST_CAMPAIGNS);
+    let own_ids = if db == Db::Postgres { "OVERRIDING SYSTEM VALUE" } else { "" };
+    for (table, key) in tables {
+        raw.run(&format!(
+            "CREATE TEMP TABLE one AS SELECT * FROM {table} WHERE {key} = 1; ALTER TABLE one DROP {key}"
+        ))
+        .await;
+        for id in ids.clone() {
+            raw.run(&format!("INSERT INTO {table} {own_ids} SELECT {id}, * FROM one")).await;
+        }
+        raw.run("DROP TABLE one").await;
+    }
+    raw.run("UPDATE campaigns SET list_id = id").await;
+    if db == Db::Postgres {
+        raw.run("ANALYZE").await;
+    }
+}
+
+async fn uploading(rig: &Rig, server: &Server, db: Db) {
+    let began = Instant::now();
+    rig.create("").await;
+    let by_command = began.elapsed();
+
+    let (admin, peak_mb) =
+        (server.user("uploader", Role::Admin).await, || Usage::of(server.daemon.0.id().unwrap()).peak_mb);
+    let (peak_before, began) = (peak_mb(), Instant::now());
+    let job = admin.send("POST /lists", json!({"upload_id": upload(&admin, rig).await})).await;
+    assert_eq!(admin.ended(job).await["state"], "done");
+    let by_upload = began.elapsed();
+    println!(
+        "{db:?}, {} rows: {by_upload:.2?} by upload, {by_command:.2?} by command, ratio {:.2}; peak {peak_before:.1} MB before, {:.1} MB after",
+        POPULATION.size,
+        by_upload.div_duration_f64(by_command),
+        peak_mb(),
+    );
+}
+
+/// With a campaign running at the default rates.
+async fn viewing(rig: &Rig, server: &Server, db: Db) {
+    let (admin, draft) = (server.user("viewer", Role::Admin).await, rig.create("").await);
+    let (list, upload) = (rig.campaign(draft).await.list_id, upload(&admin, rig).await);
+    let running = rig.create("--now").await;
+    rig.until(running, "sending", |campaign| campaign.counts.accepted > 0).await;
+
+    let paths = format!(
+        "/ /campaigns /campaigns/1 /campaigns/{running} /campaigns/{running}/edit /campaigns/{draft}/schedule \
+         /campaigns/new /uploads/{upload}/list /lists/{list} /devices /opt-outs /jobs /users /keys /test-phones /audit"
+    );
+    let look_up =
+        admin.request(Method::POST, "/numbers").form(&[("number", Population::number(7).to_string())]);
+    for (name, request) in
+        paths.split(' ').map(|path| (path, admin.request(Method::GET, path))).chain([("look-up", look_up)])
+    {
+        let mut times = Vec::new();
+        for _ in 0..VIEWS {
+            times.push(view(request.try_clone().unwrap()).await);
+        }
+        times.sort();
+        println!(
+            "{db:?}, {name}: median {:.1?}, 95th percentile {:.1?}",
+            times[VIEWS / 2],
+            times[VIEWS * 95 / 100]
+        );
+    }
+    campaign::cancel(&rig.fanfare, running).await.expect("the campaign outlasts the views");
+    rig.reaches(running, State::Cancelled).await;
+}
+
+/// Flat out on one core, where whatever the pages take is missing from the rate.
+async fn watching(rig: &Rig, db: Db) {
+    let cores = Pinned::new();
+    std::fs::remove_file(rig.path("log")).unwrap();
+    let server = Server::of(rig, cores.daemon(rig)).await;
+    let (admin, mut rates) = (server.user("watcher", Role::Admin).await, [vec![], vec![]]);
+    for _ in 0..3 {
+        for (rates, pages) in rates.iter_mut().zip([0, 10]) {
+            let id = rig.create("").await;
+            rig.sandbox.reset();
+            rig.run(&format!("campaign schedule {id} --now")).await;
+            watch(&admin, rig, id, pages).await;
+            rates.push(rate(rig.fcm()));
+        }
+    }
+    let [alone, watched] = rates.map(|rates| median(rates, |&rate| rate));
+    let cost = 100.0 * (1.0 - watched / alone);
+    println!(
+        "{db:?}, one core: {alone:.0} FCM sends/s alone, {watched:.0} with ten open pages, which cost {cost:.1}%"
+    );
+}
+
+async fn view(request: RequestBuilder) -> Duration {
+    let began = Instant::now();
+    let response = request.send().await.unwrap();
+    assert_eq!(response.status(), 200, "{}", response.url());
+    response.bytes().await.unwrap();
+    began.elapsed()
+}
+
+async fn upload(admin: &Client<'_>, rig: &Rig) -> Value {
+    admin.upload(tokio::fs::File::open(rig.path("numbers.csv")).await.unwrap()).await
+}
+
+/// Keeps so many of a campaign's pages open until it is done.
+async fn watch(admin: &Client<'_>, rig: &Rig, id: CampaignId, pages: usize) {
+    while rig.campaign(id).await.status.state != State::Done {
+        let views = (0..pages).map(|_| view(admin.request(Method::GET, &format!("/campaigns/{id}"))));
+        tokio::join!(futures::future::join_all(views), tokio::time::sleep(REFRESH));
+    }
+}
