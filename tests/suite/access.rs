@@ -5,11 +5,13 @@ use std::{
     net::{IpAddr, Ipv4Addr},
 };
 
+use cookie::{Cookie, SameSite};
 use fanfare::{
     Fanfare, Refusal,
     access::{self, Denied, Role, Scope},
 };
 use futures::future::join_all;
+use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -213,4 +215,26 @@ async fn a_client_that_goes_silent_is_cut_off() {
     assert_eq!(in_head, "");
     assert!(in_body.contains("the upload stalled"), "{in_body}");
     assert_eq!(site.raw().await.number("SELECT COUNT(*) FROM uploads").await, 0);
+}
+
+#[tokio::test]
+async fn the_cookie_is_kept_from_scripts_and_from_plain_http_behind_tls() {
+    let site = Site::new(Db::Sqlite);
+    let server = site.serve().await;
+    access::add_user(&server.fanfare, "amna", None, PASSWORD).await.unwrap();
+
+    for scheme in ["http", "https"] {
+        let form = server.stranger().request(Method::POST, "/sign-in").header("x-forwarded-proto", scheme);
+        let response = form.form(&[("name", "amna"), ("password", PASSWORD)]).send().await.unwrap();
+        let cookie = Cookie::parse(response.headers()["set-cookie"].to_str().unwrap()).unwrap();
+        assert_eq!((cookie.http_only(), cookie.same_site()), (Some(true), Some(SameSite::Lax)));
+        assert_eq!(cookie.secure().unwrap_or_default(), scheme == "https");
+        success(
+            server
+                .stranger()
+                .api("GET /users")
+                .header("cookie", format!("theme=dark; {}", cookie.stripped())),
+        )
+        .await;
+    }
 }
