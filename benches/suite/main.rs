@@ -6,9 +6,11 @@
 mod harness;
 
 mod faults;
+mod field;
 mod import;
 mod jobs;
 mod measure;
+mod messages;
 mod pages;
 mod sending;
 mod workers;
@@ -25,6 +27,9 @@ async fn main() {
         ("defaults", sending::at_the_defaults().boxed_local()),
         ("flat-out", sending::flat_out().boxed_local()),
         ("large", sending::large().boxed_local()),
+        ("shapes", sending::shapes().boxed_local()),
+        ("field", field::run().boxed_local()),
+        ("messages", messages::run().boxed_local()),
         ("import", import::usual().boxed_local()),
         ("import-large", import::large().boxed_local()),
         ("import-while-sending", import::while_sending().boxed_local()),

@@ -114,8 +114,11 @@ pub struct Sent {
 
 /// Sends a campaign with the daemon that `start` starts, and checks that every outcome was stored.
 pub async fn send(rig: &Rig, options: &str, start: impl FnOnce() -> Daemon) -> Sent {
+    send_campaign(rig, rig.create(&format!("--now {options}")).await, start).await
+}
+
+pub async fn send_campaign(rig: &Rig, id: i64, start: impl FnOnce() -> Daemon) -> Sent {
     rig.sandbox.reset();
-    let id = rig.create(&format!("--now {options}")).await;
     let daemon = start();
     let campaign = loop {
         tokio::time::sleep(Duration::from_millis(250)).await;

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use sqlx::types::Text;
 
 use super::{Result, Store, Tx, numbers_json, query::json, sql};
 use crate::{Msisdn, Provider, Time, campaign::CampaignId, device::DeviceId};
@@ -68,24 +67,29 @@ impl Store {
 
     /// The active devices of `numbers` in key order, without those that moved after `device_clock`.
     pub async fn targets(&self, app: &str, numbers: &[Msisdn], device_clock: i64) -> Result<Vec<Target>> {
-        // Uses devices_by_number.
-        let rows: Vec<(_, _, _, String)> = sql!(
-            "SELECT msisdn, devices.id, provider, token FROM json_each($1) AS number CROSS JOIN devices
+        // Uses devices_by_number. A token holds no space, and the tokens stay in the one buffer that they came in.
+        let found = sql!(
+            "SELECT string_agg(concat_ws(' ', msisdn, devices.id, provider, token), ' ')
+             FROM json_each($1) AS number CROSS JOIN devices
              WHERE msisdn = CAST(number.value AS BIGINT) AND app = $2 AND retired_at IS NULL AND moved_in <= $3",
             numbers_json(numbers), app, device_clock
-        )
-        .all(self)
-        .await?;
-        let target = |(msisdn, device, Text(provider), token)| Target {
-            msisdn,
-            device,
-            provider,
-            token: Bytes::from(token),
-        };
-        let mut targets: Vec<_> = rows.into_iter().map(target).collect();
+        );
+        let found: Option<String> = found.value(self).await?;
+        let mut targets = parse_targets(&found.unwrap_or_default().into())
+            .ok_or(sqlx::Error::Decode("a malformed device".into()))?;
         targets.sort_unstable_by_key(|target| (target.msisdn, target.device));
         Ok(targets)
     }
+}
+
+fn parse_targets(found: &Bytes) -> Option<Vec<Target>> {
+    let (mut fields, mut targets) = (str::from_utf8(found).ok()?.split_terminator(' '), Vec::new());
+    while let Some(number) = fields.next() {
+        let (msisdn, device) = (Msisdn(number.parse().ok()?), fields.next()?.parse().ok()?);
+        let (provider, token) = (fields.next()?.parse().ok()?, found.slice_ref(fields.next()?.as_bytes()));
+        targets.push(Target { msisdn, device, provider, token });
+    }
+    Some(targets)
 }
 
 impl Tx {
