@@ -69,6 +69,8 @@ async fn postgres(options: &PgConnectOptions) -> anyhow::Result<Pools> {
         .clone()
         // The server ends a frozen worker's transaction, which frees its row locks.
         .options([("idle_in_transaction_session_timeout", "10s")])
+        // A claim must be on disk, whatever the server's default.
+        .options([("synchronous_commit", "on")])
         // Our queries walk indexes. A plan that was made while a table was small must not scan it later.
         .options([("enable_seqscan", "off"), ("enable_bitmapscan", "off"), ("jit", "off")])
         .disable_statement_logging();
