@@ -97,7 +97,9 @@ impl Queue {
             parcels.push((request, (entry, parcel)));
         }
         self.tokens.drain(..parcels.len());
-        parcels.sort_by_key(|(request, _)| *request);
+        if batches.len() > 1 {
+            parcels.sort_by_key(|(request, _)| *request);
+        }
         parcels.into_iter().map(|(_, parcel)| parcel).collect()
     }
 }
