@@ -35,7 +35,7 @@ pub use self::{
     gate::approve,
     plan::{Outlook, Plan},
     preview::{Example, Unfit, payloads, preview},
-    report::{Report, Tally, list, show},
+    report::{Report, Tally, list, list_briefly, show},
     retry::{Retried, Retry, retry},
     script::Script,
     stages::{Stage, Stages},

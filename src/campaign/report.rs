@@ -52,13 +52,30 @@ pub async fn list(
     Ok(reports)
 }
 
+/// The same without their reports, which take several queries each.
+pub async fn list_briefly(
+    fanfare: &Fanfare,
+    state: Option<State>,
+    before: Option<CampaignId>,
+    limit: usize,
+) -> anyhow::Result<Vec<Campaign>> {
+    let campaigns = fanfare.store.campaigns(state, before, limit).await?;
+    Ok(campaigns.into_iter().map(|campaign| with_reason(fanfare, campaign)).collect())
+}
+
+/// A wait for approval or for the end of quiet hours is worked out, and not stored.
+fn with_reason(fanfare: &Fanfare, mut campaign: Campaign) -> Campaign {
+    campaign.status.reason = campaign.gate(&fanfare.config, fanfare.store.now()).or(campaign.status.reason);
+    campaign
+}
+
 pub(super) async fn find(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Campaign> {
     Ok(fanfare.store.campaign(id).await?.ok_or(Refusal::NotFound(format!("campaign {id}")))?)
 }
 
-async fn report(fanfare: &Fanfare, mut campaign: Campaign) -> anyhow::Result<Report> {
+async fn report(fanfare: &Fanfare, campaign: Campaign) -> anyhow::Result<Report> {
     let (config, now) = (&fanfare.config, fanfare.store.now());
-    campaign.status.reason = campaign.gate(config, now).or(campaign.status.reason.clone());
+    let campaign = with_reason(fanfare, campaign);
     let cut_short = matches!(campaign.status.state, State::Cancelled | State::Expired);
     Ok(Report {
         never_sent: cut_short.then_some(campaign.counts.waiting),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Time,
-    campaign::{self, Campaign, Report, State},
+    campaign::{self, Campaign, State},
     web::Caller,
 };
 
@@ -25,24 +25,24 @@ const STILL_NEWS: Duration = Duration::from_hours(24);
 struct Today {
     frame: Frame,
     attention: Vec<(Campaign, String)>,
-    running: Vec<Report>,
-    scheduled: Vec<Report>,
-    latest: Vec<Report>,
+    running: Vec<Campaign>,
+    scheduled: Vec<Campaign>,
+    latest: Vec<Campaign>,
 }
 
 pub async fn show(frame: Frame) -> Answer {
-    let in_state = |state| campaign::list(&frame, Some(state), None, MOST_OF_A_STATE);
+    let in_state = |state| campaign::list_briefly(&frame, Some(state), None, MOST_OF_A_STATE);
     let (running, paused, mut scheduled, latest) = tokio::try_join!(
         in_state(State::Running),
         in_state(State::Paused),
         in_state(State::Scheduled),
-        campaign::list(&frame, None, None, LATEST),
+        campaign::list_briefly(&frame, None, None, LATEST),
     )?;
-    scheduled.sort_by_key(|report| report.campaign.status.send_at);
+    scheduled.sort_by_key(|campaign| campaign.status.send_at);
 
-    let ended = latest.iter().filter(|report| report.campaign.status.state.has_ended());
+    let ended = latest.iter().filter(|campaign| campaign.status.state.has_ended());
     let attention = (paused.iter().chain(&running).chain(&scheduled).chain(ended))
-        .filter_map(|Report { campaign, .. }| Some((campaign.clone(), worry(campaign, frame.now)?)))
+        .filter_map(|campaign| Some((campaign.clone(), worry(campaign, frame.now)?)))
         .collect();
     render(&Today { frame, attention, running, scheduled, latest })
 }

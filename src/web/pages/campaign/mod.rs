@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     Provider,
-    campaign::{self, CampaignId, Fate, Forecast, Report, State, Tally, TestAnswer},
+    campaign::{self, Campaign, CampaignId, Fate, Forecast, Report, State, Tally, TestAnswer},
 };
 
 const MOST_REASONS: usize = 20;
@@ -32,15 +32,16 @@ const MOST_REASONS: usize = 20;
 struct All {
     frame: Frame,
     query: Form,
-    reports: Vec<Report>,
+    campaigns: Vec<Campaign>,
     older: Option<String>,
 }
 
 pub async fn all(frame: Frame, query: Form) -> Answer {
-    let reports =
-        campaign::list(&frame, query.parsed("state", "a state")?, paging::before(&query)?, ROWS).await?;
-    let older = paging::older(&frame, &reports, |report| report.campaign.id);
-    render(&All { frame, query, reports, older })
+    let campaigns =
+        campaign::list_briefly(&frame, query.parsed("state", "a state")?, paging::before(&query)?, ROWS)
+            .await?;
+    let older = paging::older(&frame, &campaigns, |campaign| campaign.id);
+    render(&All { frame, query, campaigns, older })
 }
 
 #[derive(Template)]
