@@ -180,8 +180,14 @@ impl Office {
             self.look_up(row.split(',').next().unwrap()).await;
             self.sees("#history", title).await;
             self.sees("main tbody", "Active").await;
-            self.inspect("number").await;
         }
+
+        let customer = Population::number(2).to_string();
+        self.rig.run(&format!("send --id otp-81 --to {customer} --title Code --body 'Use 4711 now'")).await;
+        self.look_up(&customer).await;
+        self.sees("#messages", "otp-81").await;
+        self.until("!document.body.textContent.includes('Use 4711')").await;
+        self.inspect("number").await;
     }
 
     async fn upload_devices_and_pause_everything(&self) {
