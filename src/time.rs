@@ -10,20 +10,8 @@ use jiff::{Timestamp, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
 /// Milliseconds since the Unix epoch in the database, and RFC 3339 everywhere else.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    sqlx::Type,
-    utoipa::ToSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(sqlx::Type, utoipa::ToSchema)]
 #[schema(value_type = String, format = DateTime)]
 #[serde(from = "Timestamp", into = "Timestamp")]
 #[sqlx(transparent)]

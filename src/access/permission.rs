@@ -29,9 +29,9 @@ pub enum Permission {
     Display,
     EnumString,
     IntoStaticStr,
-    VariantArray,
-    clap::ValueEnum,
+    VariantArray
 )]
+#[derive(clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Role {
@@ -57,9 +57,9 @@ text_column!(Role);
     Display,
     EnumString,
     IntoStaticStr,
-    VariantArray,
-    clap::ValueEnum,
+    VariantArray
 )]
+#[derive(clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Scope {

@@ -7,21 +7,8 @@ use serde::Serialize;
 use crate::{Msisdn, Provider, Time, device::DeviceId, store::text_column};
 
 /// The state of a delivery or a recipient. A recipient takes the first that any of its deliveries has.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    strum::AsRefStr,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    utoipa::ToSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(strum::AsRefStr, strum::Display, strum::EnumString, strum::VariantArray, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Fate {

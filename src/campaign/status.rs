@@ -12,19 +12,8 @@ pub(super) const ALL_PAUSED: &str = "everything is paused; `fanfare campaign res
 /// The lowest rate is one a second, so a longer gap than this was not slow sending.
 const LONGEST_GAP: Duration = Duration::from_secs(60);
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    utoipa::ToSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(strum::Display, strum::EnumString, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[schema(as = CampaignState)]
