@@ -136,11 +136,13 @@ async fn a_delay_shows_under_its_stage() {
             latency: Some(Duration::from_secs(if stage == Stage::Provider { 2 } else { 0 })),
             ..Faults::default()
         });
-        let (id, mut raw) = (rig.create("--now").await, rig.raw().await);
+        let (id, mut raw, _daemon) = (rig.create("").await, rig.raw().await, rig.start());
+        // A daemon reads these tables once as it starts, in search of something to clean up.
+        eventually("the daemon", async || rig.log().contains("ready").then_some(())).await;
         if !table.is_empty() {
             raw.run(&format!("BEGIN; LOCK TABLE {table}")).await;
         }
-        let _daemon = rig.start();
+        rig.run(&format!("campaign schedule {id} --now")).await;
         if !table.is_empty() {
             let blocked =
                 format!("SELECT COUNT(*) FROM pg_locks WHERE NOT granted AND relation = '{table}'::regclass");
