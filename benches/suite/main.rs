@@ -5,6 +5,7 @@
 #[path = "../../tests/suite/harness/mod.rs"]
 mod harness;
 
+mod commands;
 mod faults;
 mod field;
 mod import;
@@ -34,6 +35,7 @@ async fn main() {
         ("import-large", import::large().boxed_local()),
         ("import-while-sending", import::while_sending().boxed_local()),
         ("pages", pages::run().boxed_local()),
+        ("commands", commands::run().boxed_local()),
         ("jobs", jobs::run().boxed_local()),
         ("faults", faults::run().boxed_local()),
         ("workers", workers::run().boxed_local()),

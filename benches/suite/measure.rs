@@ -2,7 +2,10 @@
 
 use std::{fmt, sync::LazyLock, time::Duration};
 
-use fanfare::{campaign::State, population::Population};
+use fanfare::{
+    campaign::{Fate, State},
+    population::Population,
+};
 use fanfare_providers::sandbox::{Options, Totals};
 use tokio::process::Command;
 
@@ -130,10 +133,11 @@ pub async fn send_campaign(rig: &Rig, id: i64, start: impl FnOnce() -> Daemon) -
     let (usage, fcm, huawei) = (Usage::of(daemon.0.id().unwrap()), rig.fcm(), rig.huawei());
     daemon.end(rustix::process::Signal::TERM).await;
 
+    // Nothing is killed here, so the only unconfirmed are those that the sandbox accepted too slowly.
     let tallies = rig.fanfare.store.tallies(id).await.unwrap();
     let stored: i64 = tallies
         .iter()
-        .filter(|it| it.state == fanfare::campaign::Fate::Accepted)
+        .filter(|it| matches!(it.state, Fate::Accepted | Fate::Unconfirmed))
         .map(|it| it.deliveries)
         .sum();
     assert_eq!((campaign.status.state, stored as u64), (State::Done, fcm.accepted + huawei.accepted));
