@@ -1,6 +1,9 @@
 //! API keys, for other programs. A key's secret is shown once, when it is made.
 
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
 use serde::Serialize;
+use tokio::sync::Mutex;
 use utoipa::ToSchema;
 
 use super::{Scope, checked_name, secret};
@@ -31,9 +34,24 @@ pub async fn keys(fanfare: &Fanfare) -> anyhow::Result<Vec<Key>> {
     Ok(fanfare.store.keys().await?)
 }
 
-/// The key that has this secret, unless it was revoked.
-pub async fn key_of(fanfare: &Fanfare, secret: &str) -> anyhow::Result<Option<Key>> {
-    Ok(fanfare.store.key(&secret::digest(secret)).await?)
+/// Finds keys by their secrets. Requests that wait together share a look-up, but only one that began after
+/// they arrived, so a revocation still counts at once.
+#[derive(Clone, Default)]
+pub struct Keyring(Arc<Mutex<HashMap<String, (Instant, Key)>>>);
+
+impl Keyring {
+    /// The key that has this secret, unless it was revoked.
+    pub async fn find(&self, fanfare: &Fanfare, secret: &str) -> anyhow::Result<Option<Key>> {
+        let (arrived, digest) = (Instant::now(), secret::digest(secret));
+        let mut known = self.0.lock().await;
+        if let Some((_, key)) = known.get(&digest).filter(|(looked_up, _)| *looked_up > arrived) {
+            return Ok(Some(key.clone()));
+        }
+        let began = Instant::now();
+        let key = fanfare.store.key(&digest).await?;
+        known.extend(key.clone().map(|key| (digest, (began, key))));
+        Ok(key)
+    }
 }
 
 pub async fn add_key(fanfare: &Fanfare, name: &str, scope: Scope) -> anyhow::Result<NewKey> {

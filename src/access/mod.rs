@@ -11,7 +11,7 @@ mod sign_in;
 mod user;
 
 pub use self::{
-    key::{Key, NewKey, add_key, key_of, keys, revoke_key},
+    key::{Key, Keyring, NewKey, add_key, keys, revoke_key},
     permission::{Permission, Role, Scope},
     sign_in::{Denied, SIGN_IN_LIFETIME, SignIn, sign_in, sign_out, signed_in},
     user::{User, add_user, change_password, remove_user, revoke_sign_ins, set_password, set_role, users},

@@ -36,12 +36,13 @@ impl Caller {
 
     /// Goes by the key where there is one and it `takes_keys`, and otherwise by the cookie.
     pub(super) async fn identify(
-        fanfare: &Fanfare,
+        web: &Web,
         headers: &HeaderMap,
         takes_keys: bool,
     ) -> anyhow::Result<Option<Self>> {
+        let fanfare = &web.fanfare();
         if let Some(secret) = bearer(headers).filter(|_| takes_keys) {
-            return Ok(access::key_of(fanfare, secret).await?.map(|key| Self {
+            return Ok(web.keyring.find(fanfare, secret).await?.map(|key| Self {
                 fanfare: fanfare.acting_as(&format!("key:{}", key.name)),
                 user: None,
                 scope: Some(key.scope),

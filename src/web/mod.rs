@@ -31,7 +31,7 @@ pub use self::{
     routes::{Route, Routes, Rule},
     visitor::{SetCookie, Visitor},
 };
-use crate::{Config, Fanfare, Live, device::Census, jobs::Worker, message::Intake};
+use crate::{Config, Fanfare, Live, access::Keyring, device::Census, jobs::Worker, message::Intake};
 
 /// What every request shares.
 #[derive(Clone)]
@@ -42,6 +42,7 @@ pub struct Web {
     worker: Arc<Worker>,
     intake: Intake,
     census: Census,
+    keyring: Keyring,
 }
 
 impl Web {
@@ -73,8 +74,14 @@ pub async fn serve(
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
     let (worker, intake) = (Worker::join(&live.store).await?, Intake::start(&live.current()));
-    let web =
-        Web { fanfare: live.current(), config: live.subscribe(), worker, intake, census: Census::default() };
+    let web = Web {
+        fanfare: live.current(),
+        config: live.subscribe(),
+        worker,
+        intake,
+        census: Census::default(),
+        keyring: Keyring::default(),
+    };
     server::run(listener, guard::around(routes.into_router(web)), stop).await;
     Ok(())
 }

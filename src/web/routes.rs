@@ -98,7 +98,7 @@ impl Rule {
 /// Runs before the handler's extractors, so no body is read for a caller who is turned away.
 async fn admit(State((web, rule)): State<(Web, Rule)>, mut request: Request, next: Next) -> Result<Response> {
     let is_api = api::owns(request.uri());
-    match Caller::identify(&web.fanfare(), request.headers(), is_api).await? {
+    match Caller::identify(&web, request.headers(), is_api).await? {
         Some(caller) => {
             rule.check(&caller)?;
             request.extensions_mut().insert(caller);
