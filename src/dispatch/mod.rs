@@ -41,13 +41,14 @@ use crate::{
     Config, Fanfare, Live, Provider,
     campaign::{Campaign, CampaignId, Change, State},
     jobs::{Until, Worker},
-    store::Topic,
+    store::{MessageClaim, Topic},
     vitals,
     webhook::{self, Event},
 };
 
 /// How long the last outcomes may take to store, once the last request has timed out.
 const RECORDING_GRACE: Duration = Duration::from_secs(15);
+const BETWEEN_MESSAGE_CHECKS: Duration = Duration::from_secs(1);
 const SHORTEST_POLL: Duration = Duration::from_millis(10);
 
 pub struct Scheduler {
@@ -61,6 +62,9 @@ pub struct Scheduler {
     /// Stops the couriers of the present lanes.
     couriers: CancellationToken,
     until: Until,
+    /// The workers that had single messages in flight at the last check, with their lanes.
+    message_claims: Vec<MessageClaim>,
+    messages_checked_at: Option<Instant>,
     /// When the latest run started.
     started_at: Option<Instant>,
     /// What this worker had a lease for at the last poll.
@@ -85,6 +89,8 @@ impl Scheduler {
             tasks: JoinSet::new(),
             couriers: CancellationToken::new(),
             until: Until::Stopped,
+            message_claims: Vec::new(),
+            messages_checked_at: None,
             started_at: None,
             sending: HashSet::new(),
         })
@@ -152,7 +158,10 @@ impl Scheduler {
             }
         }
         take_over_orphans(&self.fanfare, &self.worker).await?;
-        recovery::end_stranded_messages(&self.fanfare).await?;
+        if self.messages_checked_at.is_none_or(|at| at.elapsed() >= BETWEEN_MESSAGE_CHECKS) {
+            self.messages_checked_at = Some(Instant::now());
+            self.message_claims = recovery::end_stranded_messages(&self.fanfare).await?;
+        }
 
         let mut running = Vec::new();
         for campaign in self.fanfare.store.due_campaigns(self.fanfare.store.now()).await? {
@@ -237,8 +246,7 @@ impl Scheduler {
             store.wake(Topic::Campaigns).await;
         }
         // A single message belongs to no campaign.
-        let claims =
-            store.message_claims().await?.into_iter().filter(|(worker, ..)| *worker != self.worker.id());
+        let claims = self.message_claims.iter().filter(|(worker, ..)| *worker != self.worker.id()).cloned();
         others.extend(claims.map(|(worker, app, provider, _)| (worker, 0, app, provider)));
         for lane in self.lanes.iter() {
             let on_lane = others

@@ -10,7 +10,7 @@ use crate::{
         share::{Entry, Share},
     },
     jobs::{OnDeath, Worker},
-    store::Leased,
+    store::{Leased, MessageClaim},
 };
 
 const UNANSWERED: &str = "the worker stopped before an answer was recorded";
@@ -25,12 +25,13 @@ pub async fn take_over_orphans(fanfare: &Fanfare, worker: &Worker) -> anyhow::Re
 }
 
 /// Ends the single messages that nobody else will: those of dead workers, and those that are too late.
-pub async fn end_stranded_messages(fanfare: &Fanfare) -> anyhow::Result<()> {
+/// Returns the claims that it found.
+pub async fn end_stranded_messages(fanfare: &Fanfare) -> anyhow::Result<Vec<MessageClaim>> {
     let (store, now) = (&fanfare.store, fanfare.store.now());
     // By then even a frozen worker's requests have timed out.
     let overdue = now - fanfare.config.dispatch.request_timeout * 2;
-    let mut lost = Vec::new();
-    for (worker, _, _, since) in store.message_claims().await? {
+    let (claims, mut lost) = (store.message_claims().await?, Vec::new());
+    for &(worker, _, _, since) in &claims {
         if !store.is_present(worker).await? {
             lost.push((worker, Time(i64::MAX)));
         } else if since < overdue {
@@ -38,14 +39,15 @@ pub async fn end_stranded_messages(fanfare: &Fanfare) -> anyhow::Result<()> {
         }
     }
     if lost.is_empty() && !store.has_expired_messages(now).await? {
-        return Ok(());
+        return Ok(claims);
     }
     let mut tx = store.begin().await?;
     for (worker, before) in lost {
         tx.unconfirm_messages(worker, before, UNANSWERED).await?;
     }
     tx.expire_messages(now, super::courier::EXPIRED).await?;
-    Ok(tx.commit().await?)
+    tx.commit().await?;
+    Ok(claims)
 }
 
 /// Marks what was claimed and never answered as unconfirmed, and puts the rest of the share back.

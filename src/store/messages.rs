@@ -20,6 +20,9 @@ use crate::{
 /// A delivery's key: the message's row and the device.
 pub type DeliveryKey = (i64, DeviceId);
 
+/// A worker that has messages in flight, for which app and provider, and since when.
+pub type MessageClaim = (i64, String, Text<Provider>, Time);
+
 /// The key, the app, the provider, the priority, the content and the expiry.
 #[derive(Serialize)]
 pub struct NewDelivery<'a>(pub i64, pub DeviceId, pub &'a str, pub Provider, pub i16, pub &'a str, pub i64);
@@ -158,8 +161,7 @@ impl Store {
         .await
     }
 
-    /// Each worker that has messages in flight, on which lane, and since when.
-    pub async fn message_claims(&self) -> Result<Vec<(i64, String, Text<Provider>, Time)>> {
+    pub async fn message_claims(&self) -> Result<Vec<MessageClaim>> {
         // Uses message_deliveries_claimed.
         sql!(
             "SELECT worker, app, provider, MIN(at) FROM message_deliveries WHERE worker IS NOT NULL

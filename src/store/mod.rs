@@ -40,7 +40,7 @@ pub use self::{
     audience::Target,
     backup::{copy_sqlite, mark_as_backup, replace_sqlite},
     jobs::Leased,
-    messages::{NewDelivery, Queued, Settled},
+    messages::{MessageClaim, NewDelivery, Queued, Settled},
     presence::Presence,
     shares::Backlog,
     wakeups::{Topic, Wakeups},
