@@ -47,9 +47,9 @@ impl Pinned {
 
     fn to(cores: &str) {
         let mut taskset = std::process::Command::new("taskset");
-        assert!(
-            taskset.args(["-apc", cores, &std::process::id().to_string()]).output().unwrap().status.success()
-        );
+        taskset.args(["-apc", cores, &std::process::id().to_string()]);
+        // It fails if one of the threads ends while it goes through them.
+        assert!((0..5).any(|_| taskset.output().unwrap().status.success()));
     }
 
     pub fn command(&self, program: &str) -> Command {
