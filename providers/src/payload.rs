@@ -95,7 +95,8 @@ impl Payload {
             if position > 0 {
                 body.push(b',');
             }
-            push_quoted(&mut body, token);
+            serde_json::to_writer(&mut body, &String::from_utf8_lossy(token))
+                .expect("a vector takes any text");
         }
         body.extend_from_slice(fields.as_bytes());
         body.into()
@@ -111,18 +112,6 @@ impl Envelope {
     /// A probe's flag is left out, so that a message that fits can always be probed with.
     fn size(&self) -> usize {
         self.opening.len().saturating_sub(if self.is_probe { VALIDATE_ONLY.len() } else { 0 })
-    }
-}
-
-fn push_quoted(body: &mut Vec<u8>, token: &[u8]) {
-    // Without an early exit the compiler checks many bytes at a time.
-    let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
-    if token.iter().fold(true, |plain, &byte| plain & is_plain(byte)) {
-        body.push(b'"');
-        body.extend_from_slice(token);
-        body.push(b'"');
-    } else {
-        body.extend_from_slice(Value::from(String::from_utf8_lossy(token)).to_string().as_bytes());
     }
 }
 

@@ -7,14 +7,20 @@ use std::{
 };
 
 use tracing::{Event, Level, Subscriber, field::Field};
-use tracing_subscriber::{EnvFilter, Layer, layer::Context, prelude::*};
+use tracing_subscriber::{
+    Layer,
+    filter::{LevelFilter, Targets},
+    layer::Context,
+    prelude::*,
+};
 
 const JOURNAL_SOCKET: &str = "/run/systemd/journal/socket";
 
 pub fn start() {
-    let wanted = std::env::var("FANFARE_LOG").unwrap_or_else(|_| "info".into());
+    let wanted = std::env::var("FANFARE_LOG").ok().and_then(|level| level.parse().ok());
     // Other crates log access tokens and request bodies at their finer levels.
-    let filter = EnvFilter::new(format!("error,fanfare={wanted}"));
+    let filter =
+        Targets::new().with_default(Level::ERROR).with_target("fanfare", wanted.unwrap_or(LevelFilter::INFO));
     let journal = Journal::behind_stderr();
     let lines = journal.is_none().then(|| {
         let colours = io::stderr().is_terminal();

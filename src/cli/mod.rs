@@ -21,6 +21,7 @@ mod user;
 use std::{io, path::PathBuf, process::ExitCode};
 
 use clap::{Args, Parser, Subcommand};
+use tokio::runtime::Builder;
 
 use crate::{Config, Fanfare};
 
@@ -105,7 +106,10 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::start();
-    let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
+    // One thread sends ten times a provider's quota, and each further one keeps a heap of its own.
+    // SQLite, imports and password checks have their own threads.
+    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let runtime = runtime.expect("the system can start threads");
     let result = runtime.block_on(cli.command.run(&cli.global));
     // A thread that is blocked on standard input must not keep the process alive.
     runtime.shutdown_background();

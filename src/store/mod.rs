@@ -33,6 +33,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::BoxFuture;
 use sqlx::{PgPool, Postgres, Sqlite, SqlitePool, Transaction};
 
 pub(crate) use self::query::text_column;
@@ -78,11 +79,13 @@ pub enum Tx {
 }
 
 impl Store {
-    pub async fn begin(&self) -> Result<Tx> {
-        Ok(match &self.0.pools {
-            // A deferred transaction that read first would fail, not wait, when it came to write.
-            Pools::Sqlite { writer, .. } => Tx::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?),
-            Pools::Postgres(pool) => Tx::Postgres(pool.begin().await?),
+    pub fn begin(&self) -> BoxFuture<'_, Result<Tx>> {
+        Box::pin(async {
+            Ok(match &self.0.pools {
+                // A deferred transaction that read first would fail, not wait, when it came to write.
+                Pools::Sqlite { writer, .. } => Tx::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?),
+                Pools::Postgres(pool) => Tx::Postgres(pool.begin().await?),
+            })
         })
     }
 

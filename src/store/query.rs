@@ -15,9 +15,13 @@
 //! Put the function first and `CROSS JOIN` tables to it, which fixes SQLite's join order. Take every
 //! column of the table's key from the function: given a constant first column, PostgreSQL may read all the
 //! rows that share it.
+//!
+//! The drivers' futures are boxed. Otherwise every caller's future would have room for both, and its own
+//! code to poll and drop them.
 
 use std::borrow::Cow;
 
+use futures::{FutureExt, future::BoxFuture};
 use sqlx::{Arguments, AssertSqlSafe, Database, Encode, FromRow, Type, postgres::PgRow, sqlite::SqliteRow};
 
 use super::{Pools, Result, Store, Tx};
@@ -111,15 +115,17 @@ impl Query {
     }
 
     /// Runs a write, and returns how many rows it changed.
-    pub async fn count(self, tx: &mut Tx) -> Result<u64> {
-        Ok(match tx {
-            Tx::Sqlite(tx) => self.prepare("")?.execute(&mut **tx).await?.rows_affected(),
-            Tx::Postgres(tx) => self.prepare("")?.execute(&mut **tx).await?.rows_affected(),
+    pub fn count(self, tx: &mut Tx) -> BoxFuture<'_, Result<u64>> {
+        Box::pin(async move {
+            Ok(match tx {
+                Tx::Sqlite(tx) => self.prepare("")?.execute(&mut **tx).await?.rows_affected(),
+                Tx::Postgres(tx) => self.prepare("")?.execute(&mut **tx).await?.rows_affected(),
+            })
         })
     }
 
     pub async fn all<T: Row>(self, on: impl Into<On<'_>>) -> Result<Vec<T>> {
-        match self.fetch(on.into()).await? {
+        match self.fetch(on.into()).boxed().await? {
             Rows::Sqlite(rows) => rows.into_iter().map(|row| T::from_row(&row)).collect(),
             Rows::Postgres(rows) => rows.into_iter().map(|row| T::from_row(&row)).collect(),
         }
