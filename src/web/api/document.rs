@@ -1,9 +1,8 @@
 //! Builds the API's routes and its OpenAPI document together, so that they cannot differ.
 
-use axum::{
-    Json,
-    http::{Method, StatusCode},
-};
+use std::sync::OnceLock;
+
+use axum::http::{Method, StatusCode, header::CONTENT_TYPE};
 use utoipa::{
     PartialSchema, ToSchema,
     openapi::{
@@ -22,14 +21,28 @@ use crate::{
 
 const KEY: &str = "key";
 
+#[derive(Default)]
 pub struct Api {
     routes: Routes,
-    document: OpenApi,
+    document: Option<OpenApi>,
     section: &'static str,
 }
 
 impl Api {
-    pub fn new() -> Self {
+    /// The endpoints, and the document itself, which says nothing of the installation.
+    pub fn routes(describe: fn(Self) -> Self) -> Routes {
+        // It takes megabytes to build, and most daemons are never asked for it.
+        static DOCUMENT: OnceLock<String> = OnceLock::new();
+        let write = move || {
+            let document = describe(Self::documented()).document;
+            serde_json::to_string(&document).expect("the document has string keys only")
+        };
+        let serve =
+            async move || ([(CONTENT_TYPE, "application/json")], DOCUMENT.get_or_init(write).as_str());
+        describe(Self::default()).routes.get(&format!("{PREFIX}/openapi.json"), Rule::Public, serve)
+    }
+
+    fn documented() -> Self {
         let mut components = Components::new();
         components.schemas.insert(Problem::name().into(), Problem::schema());
         components.add_security_scheme(KEY, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
@@ -38,7 +51,7 @@ impl Api {
             .servers(Some([Server::new(PREFIX)]))
             .components(Some(components))
             .security(Some([SecurityRequirement::new(KEY, None::<&str>)]));
-        Self { routes: Routes::new(), document: document.build(), section: "" }
+        Self { document: Some(document.build()), ..Self::default() }
     }
 
     pub fn section(self, section: &'static str, endpoints: fn(Self) -> Self) -> Self {
@@ -64,15 +77,11 @@ impl Api {
                 self.routes = self.routes.add(method, &format!("{PREFIX}{path}"), rule, handler.clone());
             }
         }
-        self.document.paths.merge(paths);
-        self.document.components.get_or_insert_default().schemas.extend(schemas);
+        if let Some(document) = &mut self.document {
+            document.paths.merge(paths);
+            document.components.get_or_insert_default().schemas.extend(schemas);
+        }
         self
-    }
-
-    /// The endpoints, and the document itself, which says nothing of the installation.
-    pub fn into_routes(self) -> Routes {
-        let document = std::sync::Arc::new(self.document);
-        self.routes.get(&format!("{PREFIX}/openapi.json"), Rule::Public, async move || Json(document))
     }
 }
 

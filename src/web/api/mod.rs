@@ -22,16 +22,16 @@ use super::Routes;
 const PREFIX: &str = "/api/v1";
 
 pub fn routes() -> Routes {
-    Api::new()
-        .section("Campaigns", campaigns::endpoints)
-        .section("Control", control::endpoints)
-        .section("Lists", lists::endpoints)
-        .section("Devices", devices::endpoints)
-        .section("Messages", messages::endpoints)
-        .section("Rules", rules::endpoints)
-        .section("Jobs", jobs::endpoints)
-        .section("Access", access::endpoints)
-        .into_routes()
+    Api::routes(|api| {
+        api.section("Campaigns", campaigns::endpoints)
+            .section("Control", control::endpoints)
+            .section("Lists", lists::endpoints)
+            .section("Devices", devices::endpoints)
+            .section("Messages", messages::endpoints)
+            .section("Rules", rules::endpoints)
+            .section("Jobs", jobs::endpoints)
+            .section("Access", access::endpoints)
+    })
 }
 
 pub fn owns(uri: &Uri) -> bool {
