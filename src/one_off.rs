@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fanfare_providers::{Answer, Client, Message, Payload, Verdict};
+use futures::FutureExt;
 
 /// Enough for a stale access token, or a closing connection, to be replaced.
 const TRIES: usize = 5;
@@ -23,13 +24,9 @@ pub async fn send(client: &dyn Client, payload: &Payload, token: Bytes, timeout:
 }
 
 /// A request that times out may have been processed all the same.
-pub async fn within(timeout: Duration, request: impl Future<Output = Answer>) -> Answer {
-    tokio::time::timeout(timeout, request).await.unwrap_or(Answer {
-        verdict: Verdict::Unknown,
-        reason: "no answer came within the request timeout".into(),
-        request_id: None,
-        response: None,
-    })
+pub fn within(timeout: Duration, request: impl Future<Output = Answer>) -> impl Future<Output = Answer> {
+    let late = |_| Answer::new(Verdict::Unknown, "no answer came within the request timeout");
+    tokio::time::timeout(timeout, request).map(move |answer| answer.unwrap_or_else(late))
 }
 
 /// A message that only serves to see whether a provider answers.

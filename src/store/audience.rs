@@ -4,8 +4,15 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 
-use super::{Result, Store, Tx, numbers_json, query::json, sql};
+use super::{
+    Result, Store, Tx, numbers_json,
+    query::{Query, json},
+    sql,
+};
 use crate::{Msisdn, Provider, Time, campaign::CampaignId, device::DeviceId};
+
+/// The driver copies a result several times, and each of its connections keeps room for the largest.
+const NUMBERS_PER_LOOK_UP: usize = 500;
 
 /// A device that a campaign may send to.
 pub struct Target {
@@ -15,7 +22,15 @@ pub struct Target {
     pub token: Bytes,
 }
 
+fn device_clock() -> Query {
+    sql!("SELECT value FROM device_clock")
+}
+
 impl Store {
+    pub async fn device_clock(&self) -> Result<i64> {
+        device_clock().value(self).await
+    }
+
     /// The next numbers of a list, in order.
     pub async fn recipients_after(&self, list: i64, after: Msisdn, limit: usize) -> Result<Vec<Msisdn>> {
         // One value for the chunk, because the driver spends more on a row than the database does.
@@ -67,34 +82,37 @@ impl Store {
 
     /// The active devices of `numbers` in key order, without those that moved after `device_clock`.
     pub async fn targets(&self, app: &str, numbers: &[Msisdn], device_clock: i64) -> Result<Vec<Target>> {
-        // Uses devices_by_number. A token holds no space, and the tokens stay in the one buffer that they came in.
-        let found = sql!(
-            "SELECT string_agg(concat_ws(' ', msisdn, devices.id, provider, token), ' ')
-             FROM json_each($1) AS number CROSS JOIN devices
-             WHERE msisdn = CAST(number.value AS BIGINT) AND app = $2 AND retired_at IS NULL AND moved_in <= $3",
-            numbers_json(numbers), app, device_clock
-        );
-        let found: Option<String> = found.value(self).await?;
-        let mut targets = parse_targets(&found.unwrap_or_default().into())
-            .ok_or(sqlx::Error::Decode("a malformed device".into()))?;
+        let mut targets = Vec::with_capacity(numbers.len());
+        for numbers in numbers.chunks(NUMBERS_PER_LOOK_UP) {
+            // Uses devices_by_number. A token holds no space.
+            let found = sql!(
+                "SELECT string_agg(concat_ws(' ', msisdn, devices.id, provider, token), ' ')
+                 FROM json_each($1) AS number CROSS JOIN devices
+                 WHERE msisdn = CAST(number.value AS BIGINT) AND app = $2 AND retired_at IS NULL AND moved_in <= $3",
+                numbers_json(numbers), app, device_clock
+            );
+            let found: Option<String> = found.value(self).await?;
+            parse_targets(&found.unwrap_or_default(), &mut targets)
+                .ok_or(sqlx::Error::Decode("a malformed device".into()))?;
+        }
         targets.sort_unstable_by_key(|target| (target.msisdn, target.device));
         Ok(targets)
     }
 }
 
-fn parse_targets(found: &Bytes) -> Option<Vec<Target>> {
-    let (mut fields, mut targets) = (str::from_utf8(found).ok()?.split_terminator(' '), Vec::new());
+fn parse_targets(found: &str, targets: &mut Vec<Target>) -> Option<()> {
+    let mut fields = found.split_terminator(' ');
     while let Some(number) = fields.next() {
         let (msisdn, device) = (Msisdn(number.parse().ok()?), fields.next()?.parse().ok()?);
-        let (provider, token) = (fields.next()?.parse().ok()?, found.slice_ref(fields.next()?.as_bytes()));
+        let (provider, token) = (fields.next()?.parse().ok()?, fields.next()?.to_owned().into());
         targets.push(Target { msisdn, device, provider, token });
     }
-    Some(targets)
+    Some(())
 }
 
 impl Tx {
     pub async fn device_clock(&mut self) -> Result<i64> {
-        sql!("SELECT value FROM device_clock").value(self).await
+        device_clock().value(self).await
     }
 
     /// Retires tokens that `provider` called dead.

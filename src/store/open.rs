@@ -56,11 +56,15 @@ async fn sqlite(file: &Path) -> anyhow::Result<Pools> {
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         .pragma("journal_size_limit", "67108864")
+        // Rows are written in key order, so a page is seldom needed twice.
+        .pragma("cache_size", "-512")
         // Blanks what is deleted, such as a one-time code, where that costs no extra write.
         .pragma("secure_delete", "fast");
     let writer = pool(1).connect_with(writing).await?;
     migrated(sqlx::migrate!("migrations/sqlite").run(&writer).await)?;
-    let readers = pool(4).connect_lazy_with(options.pragma("query_only", "true"));
+    // A reader's cache is emptied by every commit, and the system's cache has the same pages.
+    let reading = options.pragma("query_only", "true").pragma("cache_size", "-128");
+    let readers = pool(3).connect_lazy_with(reading);
     Ok(Pools::Sqlite { readers, writer, file })
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::future::{BoxFuture, ready};
+use futures::future::{BoxFuture, FutureExt, ready};
 use http::{Method, Request, Uri, header::AUTHORIZATION};
 
 use super::{Pool, Reservation};
@@ -85,11 +85,10 @@ impl<W: Wire> Slots for PooledSlots<W> {
 
         let exchange = self.streams.send(request, payload.body(tokens), W::spoils_connection);
         let (access_token, is_probe) = (self.access_token.clone(), payload.is_probe());
-        Box::pin(async move {
-            match exchange.await {
-                Ok(reply) => access_token.settle(W::read(reply, is_probe)),
-                Err(answer) => answer,
-            }
-        })
+        // An async block would hold the exchange twice, and thousands of these are in flight.
+        Box::pin(exchange.map(move |reply| match reply {
+            Ok(reply) => access_token.settle(W::read(reply, is_probe)),
+            Err(answer) => answer,
+        }))
     }
 }
