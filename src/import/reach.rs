@@ -26,7 +26,8 @@ pub struct Reach {
 
 pub async fn reach(fanfare: &Fanfare, app: &str, list: ListId) -> anyhow::Result<Reach> {
     let mut reach = Reach::default();
-    let page = |after| fanfare.store.list_numbers(list, after, NUMBERS_PER_PAGE);
+    let page =
+        |after: Option<_>| fanfare.store.recipients_after(list, after.unwrap_or(Msisdn(0)), NUMBERS_PER_PAGE);
     let mut pages = pin!(pages(|&number| number, page));
     while let Some(numbers) = pages.try_next().await? {
         reach.add(fanfare, app, &numbers).await?;

@@ -6,7 +6,7 @@ use super::{
     sql,
 };
 use crate::{
-    Msisdn, Time,
+    Time,
     import::{List, ListId, Recipient, Rejected, Sum},
     jobs::JobId,
 };
@@ -37,22 +37,6 @@ fn decode((id, name, job, created_at, sum): ListRow) -> Result<List> {
 impl Store {
     pub async fn list(&self, id: ListId) -> Result<Option<List>> {
         complete_list(id).optional(self).await?.map(decode).transpose()
-    }
-
-    pub async fn list_numbers(
-        &self,
-        list: ListId,
-        after: Option<Msisdn>,
-        most: usize,
-    ) -> Result<Vec<Msisdn>> {
-        sql!(
-            "SELECT msisdn FROM recipients WHERE list_id = $1 AND msisdn > $2 ORDER BY msisdn LIMIT $3",
-            list,
-            after.unwrap_or(Msisdn(0)),
-            most
-        )
-        .values(self)
-        .await
     }
 
     pub async fn rejected_rows(

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use fanfare::{
-    Fanfare, Provider, Time, device,
+    Fanfare, Msisdn, Provider, Time, device,
     import::{self, Column, List, Options, Reach, Source},
     jobs::{Cancelled, Progress, Worker},
     population::Population,
@@ -83,7 +83,7 @@ async fn a_long_list_is_stored_once_in_order(db: Db) {
     let list = store(&fanfare, &(0..6000).map(row).collect::<String>()).await;
     assert_eq!((list.sum.total, list.sum.duplicates), (3000, 3000));
 
-    let stored = fanfare.store.list_numbers(list.id, None, 9999).await.unwrap();
+    let stored = fanfare.store.recipients_after(list.id, Msisdn(0), 9999).await.unwrap();
     assert!(stored.iter().map(|number| number.0).eq(33_612_300_000..33_612_303_000));
 }
 
@@ -108,14 +108,14 @@ async fn an_unfinished_list_is_unusable_and_goes_with_its_job(db: Db) {
         let importing = import::list(&fanfare, "demo", Source::reader("pipe", reader), &options, progress);
         let (result, ()) = tokio::join!(importing, cancel);
 
-        assert!(!fanfare.store.list_numbers(1, None, 1).await?.is_empty());
+        assert!(!fanfare.store.recipients_after(1, Msisdn(0), 1).await?.is_empty());
         assert_eq!(fanfare.store.list(1).await?, None);
         assert_eq!(import::clean_up(&fanfare).await?, 0, "its job is still running");
         result
     });
     assert!(stopped.await.unwrap_err().is::<Cancelled>());
     assert_eq!(import::clean_up(&fanfare).await.unwrap(), 1);
-    assert!(fanfare.store.list_numbers(1, None, 1).await.unwrap().is_empty());
+    assert!(fanfare.store.recipients_after(1, Msisdn(0), 1).await.unwrap().is_empty());
     assert_eq!(import::clean_up(&fanfare).await.unwrap(), 0);
 }
 
@@ -125,7 +125,7 @@ async fn a_killed_import_leaves_no_campaign_and_is_cleaned_up(db: Db) {
     Population { size: 100_000, mix: &[(1, "")] }.write_list(&site.path("numbers.csv")).unwrap();
     let mut import =
         site.command("campaign create --file numbers.csv --title A --body B --now").spawn().unwrap();
-    let first_row = async || fanfare.store.list_numbers(1, None, 1).await.unwrap().pop();
+    let first_row = async || fanfare.store.recipients_after(1, Msisdn(0), 1).await.unwrap().pop();
     eventually("the first stored row", first_row).await;
     import.kill().await.unwrap();
     assert_eq!(site.raw().await.number("SELECT COUNT(*) FROM campaigns").await, 0);
