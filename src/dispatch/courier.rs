@@ -3,17 +3,13 @@
 
 use std::{
     collections::HashSet,
-    convert::Infallible,
+    iter,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use fanfare_providers::{Answer, Message, Payload};
-use tokio::{
-    sync::mpsc,
-    task::JoinSet,
-    time::{sleep, timeout},
-};
+use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
@@ -21,6 +17,7 @@ use super::{
     flight::{Account, Load, Step, take_off},
     lane::{Denied, Grant, Lane, Place},
     queue::GONE,
+    recorder::insist,
     stopwatch::Stopwatch,
 };
 use crate::{
@@ -30,7 +27,6 @@ use crate::{
     jobs::Until,
     metrics, rules,
     store::{Queued, Settled, Topic, Tx},
-    vitals,
 };
 
 /// How long outcomes wait for others to share a commit with.
@@ -179,19 +175,12 @@ impl Courier {
         Ok(self.lane.settings.payload(&Message { lifetime: kind.single_lifetime, ..message })?)
     }
 
-    /// Stores outcomes in batches, and tries again for as long as the database fails.
     async fn record(&self, mut inbox: mpsc::UnboundedReceiver<Settled>) {
         let mut batch = Vec::new();
         while inbox.recv_many(&mut batch, usize::MAX).await > 0 {
-            let gather = async {
-                while inbox.recv_many(&mut batch, usize::MAX).await > 0 {}
-                std::future::pending::<Infallible>().await
-            };
-            let _ = timeout(LINGER, gather).await;
-            while let Err(error) = vitals::turn("writer", self.commit(&batch)).await {
-                warn!("the outcomes of single messages wait for the database: {error:#}");
-                sleep(Duration::from_secs(1)).await;
-            }
+            sleep(LINGER).await;
+            batch.extend(iter::from_fn(|| inbox.try_recv().ok()));
+            insist(None, |_| self.commit(&batch)).await;
             batch.clear();
         }
     }

@@ -13,7 +13,7 @@ use super::run::Run;
 use crate::{
     Msisdn, Provider,
     campaign::{
-        Fate, Locked, Stage,
+        CampaignId, Fate, Locked, Stage,
         delivery::{Delivery, of_device},
         share::{Claim, Share},
     },
@@ -88,24 +88,30 @@ impl Recorder {
                 continue;
             }
             let _timer = run.stopwatch.start(Stage::Record);
-            let mut is_repeat = false;
-            let grants = loop {
-                match vitals::turn("writer", batch.commit(run, is_repeat)).await {
-                    Ok(grants) => break grants,
-                    Err(_) if is_repeat => {}
-                    Err(error) => {
-                        warn!(campaign = run.campaign.id, "sending waits for the database: {error:#}")
-                    }
-                }
-                is_repeat = true;
-                tokio::time::sleep(BEFORE_TRYING_AGAIN).await;
-            };
+            let grants = insist(Some(run.campaign.id), |is_repeat| batch.commit(run, is_repeat)).await;
             let outcomes = batch.notes.iter().map(|note| &note.delivery.outcome);
             metrics::count_sends(&run.campaign.app, outcomes.filter_map(|it| Some((it.provider?, it.state))));
             for ((_, reply), granted) in batch.requests.into_iter().zip(grants) {
                 let _ = reply.send(granted);
             }
         }
+    }
+}
+
+/// Commits outcomes, for as long as the database fails. `commit` is told whether it has been tried before.
+pub async fn insist<T, F>(campaign: Option<CampaignId>, commit: impl Fn(bool) -> F) -> T
+where
+    F: Future<Output = anyhow::Result<T>>,
+{
+    let mut is_repeat = false;
+    loop {
+        match vitals::turn("writer", commit(is_repeat)).await {
+            Ok(committed) => return committed,
+            Err(_) if is_repeat => {}
+            Err(error) => warn!(campaign, "sending waits for the database: {error:#}"),
+        }
+        is_repeat = true;
+        tokio::time::sleep(BEFORE_TRYING_AGAIN).await;
     }
 }
 
