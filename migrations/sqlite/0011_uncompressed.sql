@@ -1,0 +1,1 @@
+-- Only PostgreSQL compresses what it stores. This keeps the two schemas' versions in step.
