@@ -18,23 +18,24 @@ use crate::{
     device::DeviceId,
 };
 
+/// A row for each distinct outcome, because the driver spends more on a row than the database does.
 macro_rules! deliveries {
     ($rest:literal) => {
         concat!(
-            "SELECT campaign_id, msisdn, device_id, provider, state, siblings, attempts, failed_once, lease,
-                 version, reason, request_id, at
+            "SELECT campaign_id, provider, state, siblings, attempts, failed_once, lease, version, reason,
+                 request_id, at, string_agg('[' || msisdn || ',' || device_id || ']', ',') AS keys
              FROM ",
             $rest,
-            " ORDER BY msisdn, device_id"
+            " GROUP BY at, campaign_id, provider, state, siblings, attempts, failed_once, lease, version,
+                 reason, request_id"
         )
     };
 }
 
 #[derive(sqlx::FromRow)]
-struct DeliveryRow {
+struct Alike {
     campaign_id: CampaignId,
-    msisdn: Msisdn,
-    device_id: DeviceId,
+    keys: String,
     provider: Option<Text<Provider>>,
     state: Fate,
     #[sqlx(try_from = "i64")]
@@ -49,11 +50,13 @@ struct DeliveryRow {
     at: Time,
 }
 
-fn delivery(row: DeliveryRow) -> Delivery {
-    Delivery {
-        msisdn: row.msisdn,
-        device: row.device_id,
-        outcome: Outcome {
+/// In key order.
+fn unpack(rows: impl IntoIterator<Item = Alike>) -> Result<Vec<Delivery>> {
+    let mut deliveries = Vec::new();
+    for row in rows {
+        let keys: Vec<(i64, DeviceId)> =
+            serde_json::from_str(&format!("[{}]", row.keys)).map_err(sqlx::Error::decode)?;
+        let outcome = Outcome {
             at: row.at,
             state: row.state,
             provider: row.provider.map(Text::into_inner),
@@ -64,12 +67,13 @@ fn delivery(row: DeliveryRow) -> Delivery {
             version: row.version,
             reason: row.reason.map(Into::into),
             request_id: row.request_id.map(Into::into),
-        },
+        };
+        let delivery =
+            |(number, device)| Delivery { msisdn: Msisdn(number), device, outcome: outcome.clone() };
+        deliveries.extend(keys.into_iter().map(delivery));
     }
-}
-
-fn from_rows(rows: Vec<DeliveryRow>) -> Vec<Delivery> {
-    rows.into_iter().map(delivery).collect()
+    deliveries.sort_by_key(|delivery| (delivery.msisdn, delivery.device));
+    Ok(deliveries)
 }
 
 /// The deliveries of some numbers in some campaigns.
@@ -91,10 +95,10 @@ impl Store {
         msisdn: Msisdn,
     ) -> Result<HashMap<CampaignId, Vec<Delivery>>> {
         let mut history = HashMap::<_, Vec<_>>::new();
-        for row in by_keys(campaigns.iter().map(|&id| (id, msisdn))).all::<DeliveryRow>(self).await? {
-            history.entry(row.campaign_id).or_default().push(delivery(row));
+        for row in by_keys(campaigns.iter().map(|&id| (id, msisdn))).all::<Alike>(self).await? {
+            history.entry(row.campaign_id).or_default().push(row);
         }
-        Ok(history)
+        history.into_iter().map(|(id, rows)| Ok((id, unpack(rows)?))).collect()
     }
 
     pub async fn deliveries_between(
@@ -109,7 +113,7 @@ impl Store {
             first,
             last
         );
-        query.all(self).await.map(from_rows)
+        query.all(self).await.and_then(unpack)
     }
 
     /// In key order, the devices that can still be sent to and whose delivery is in one of two `states` at
@@ -159,7 +163,7 @@ impl Tx {
         if numbers.is_empty() {
             return Ok(Vec::new());
         }
-        by_keys(numbers.iter().map(|&msisdn| (id, msisdn))).all(self).await.map(from_rows)
+        by_keys(numbers.iter().map(|&msisdn| (id, msisdn))).all(self).await.and_then(unpack)
     }
 
     /// Writes deliveries whose outcomes are all equal.
