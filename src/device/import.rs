@@ -135,6 +135,7 @@ impl Import {
 struct Change {
     order: (Msisdn, Option<Time>, u64),
     claim: Claim,
+    is_new: bool,
 }
 
 impl Item for Change {
@@ -152,7 +153,8 @@ pub async fn import(
 ) -> anyhow::Result<Import> {
     let (app, options) = (app.to_owned(), options.clone());
     on_own_thread(fanfare, progress, async move |fanfare, progress| {
-        let mut run = Run { fanfare, app: &app, progress, report: Import::default() };
+        let clock = fanfare.store.device_clock().await?;
+        let mut run = Run { fanfare, app: &app, progress, clock, report: Import::default() };
         let mut snapshot = options.full.then(|| Snapshot::new(fanfare, &app));
         let feed = Feed::read(fanfare, &app, source, &options, &mut run.report, progress)?;
         let changes = run.find_changes(feed, snapshot.as_mut()).await?;
@@ -174,6 +176,8 @@ struct Run<'a> {
     fanfare: &'a Fanfare,
     app: &'a str,
     progress: &'a Progress,
+    /// What the device clock would say if nobody else had changed a registration since the import began.
+    clock: i64,
     report: Import,
 }
 
@@ -202,7 +206,11 @@ impl Run<'_> {
                     continue;
                 }
                 entries.extend(known.is_none().then_some((claim.hash, new.msisdn)));
-                changes.push(Change { order: (new.msisdn, new.updated_at, claim.line), claim })?;
+                changes.push(Change {
+                    order: (new.msisdn, new.updated_at, claim.line),
+                    is_new: known.is_none(),
+                    claim,
+                })?;
             }
             while entries.len() >= pace.rows() || feed.taken == feed.usable && !entries.is_empty() {
                 let batch: Vec<_> = entries.drain(..pace.rows().min(entries.len())).collect();
@@ -232,6 +240,9 @@ impl Run<'_> {
             let registrations: Vec<_> = batch.iter().map(|change| &change.claim.registration).collect();
             let mut tx = pace.begin().await?;
             let mut roster = Roster::open(&mut tx, self.app, store.now()).await?;
+            // This spares a first load its only reads and writes that are out of key order.
+            self.clock += 1;
+            roster.is_foreseen = roster.clock == self.clock && batch.iter().all(|change| change.is_new);
             let outcomes = roster.register(&mut tx, &registrations).await?;
             let displaced = roster.displaced;
             roster.save(&mut tx).await?;

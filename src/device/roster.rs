@@ -10,13 +10,16 @@ use crate::{Msisdn, Time, store::Tx};
 pub(super) struct Roster<'a> {
     app: &'a str,
     now: Time,
-    clock: i64,
+    /// This transaction's number among those that change registrations.
+    pub clock: i64,
     devices: Vec<Device>,
     by_token: HashMap<String, usize>,
     /// A device that has moved is under its old number too.
     by_number: HashMap<Msisdn, Vec<usize>>,
     /// Each changed device, with the number that it is stored under, if it is stored.
     changed: BTreeMap<usize, Option<Msisdn>>,
+    /// The caller knows that every token that it registers is new, and is in the index already.
+    pub is_foreseen: bool,
     /// How many devices have lost their place to a later one.
     pub displaced: u64,
 }
@@ -25,7 +28,7 @@ impl<'a> Roster<'a> {
     pub async fn open(tx: &mut Tx, app: &'a str, now: Time) -> anyhow::Result<Self> {
         let clock = tx.advance_device_clock().await?;
         let (devices, by_token, by_number, changed) = Default::default();
-        Ok(Self { app, now, clock, devices, by_token, by_number, changed, displaced: 0 })
+        Ok(Self { app, now, clock, devices, by_token, by_number, changed, is_foreseen: false, displaced: 0 })
     }
 
     pub async fn load_tokens(
@@ -64,7 +67,9 @@ impl<'a> Roster<'a> {
 
     /// Applies registrations in their order, and says what came of each.
     pub async fn register(&mut self, tx: &mut Tx, batch: &[&Registration]) -> anyhow::Result<Vec<Outcome>> {
-        self.load_tokens(tx, batch.iter().map(|registration| registration.token.as_str())).await?;
+        if !self.is_foreseen {
+            self.load_tokens(tx, batch.iter().map(|registration| registration.token.as_str())).await?;
+        }
         // Only a device with a customer or a phone id can have rivals, and a known one may keep its own.
         let may_have_rivals = batch.iter().filter(|new| {
             new.customer_id.is_some() || new.device_id.is_some() || self.by_token.contains_key(&new.token)
@@ -132,7 +137,7 @@ impl<'a> Roster<'a> {
         for (&index, &stored_under) in &self.changed {
             let device = &self.devices[index];
             if stored_under.is_some() { &mut updated } else { &mut added }.push(device);
-            if stored_under != Some(device.msisdn) {
+            if stored_under != Some(device.msisdn) && !self.is_foreseen {
                 let hash = token_hash(self.app, &device.token);
                 arrived.push((hash, device.msisdn));
                 left.extend(stored_under.map(|number| (hash, number)));

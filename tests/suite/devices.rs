@@ -6,7 +6,7 @@ use fanfare::{
 };
 use serde_json::{Value, json};
 
-use crate::harness::{Db, Site, on_both};
+use crate::harness::{Db, Site, eventually, on_both};
 
 on_both!(
     the_same_file_changes_nothing_the_second_time,
@@ -20,6 +20,7 @@ on_both!(
     apps_keep_their_tokens_apart,
     registering_follows_the_same_rules_and_is_all_or_nothing,
     imports_at_the_same_time_leave_each_token_one_device,
+    a_token_that_is_registered_in_mid_import_is_not_added_again,
 );
 
 const HEADER: &str = "msisdn,provider,token,updated_at,customer_id,device_id";
@@ -246,6 +247,20 @@ async fn imports_at_the_same_time_leave_each_token_one_device(db: Db) {
     site.write("other.csv", format!("{HEADER}\n{}", fcm_rows(0..3000).replace("+336", "+337")));
     tokio::join!(site.run("device import one.csv"), site.run("device import other.csv"));
     assert_eq!(site.json("device count").await[0]["active"], 3000);
+}
+
+async fn a_token_that_is_registered_in_mid_import_is_not_added_again(db: Db) {
+    let site = Site::new(db);
+    site.write("devices.csv", format!("{HEADER}\n{}", fcm_rows(0..20_000)));
+    let fanfare = site.open().await;
+    let register_the_last = async {
+        eventually("the first devices", async || fanfare.store.count_devices("demo").await.unwrap().pop())
+            .await;
+        let last = Registration::new(Msisdn(33_612_319_999), Provider::Fcm, "t19999");
+        device::register(&fanfare, "demo", vec![last]).await.unwrap();
+    };
+    tokio::join!(site.run("device import devices.csv"), register_the_last);
+    assert_eq!(site.tokens("+33612319999").await, ["t19999"]);
 }
 
 #[tokio::test]
