@@ -37,7 +37,13 @@ pub struct Retried {
     pub may_get_it_twice: i64,
 }
 
+/// On millions it takes a while, and it goes on if the caller hangs up meanwhile.
 pub async fn retry(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Result<Retried> {
+    let fanfare = fanfare.clone();
+    tokio::spawn(async move { prepare(&fanfare, id, whom).await }).await?
+}
+
+async fn prepare(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Result<Retried> {
     let mut change = Change::begin(fanfare, id).await?;
     let allowed: &[_] = if whom.unsent { &[Cancelled, Expired] } else { &[Done, Cancelled, Expired] };
     change.status().expect(allowed, "retried in that way")?;
