@@ -4,8 +4,6 @@ use std::{
     fs::File,
     io::{BufWriter, Write},
     path::Path,
-    process::Stdio,
-    time::{Duration, Instant},
 };
 
 use fanfare::population::Population;
@@ -14,7 +12,7 @@ use zip::{ZipWriter, write::SimpleFileOptions};
 
 use crate::{
     harness::Db,
-    measure::{DATABASES, Usage, rig, send, site},
+    measure::{DATABASES, rig, send, site, timed},
     sending::{A_FIFTH_ON_HUAWEI, FCM_ONLY},
 };
 
@@ -26,27 +24,20 @@ pub async fn usual() {
     }
 }
 
-pub async fn large() {
-    in_and_out(Db::Sqlite, Population { size: 8_000_000, ..A_FIFTH_ON_HUAWEI }).await;
-}
-
 async fn in_and_out(db: Db, population: Population) {
     let (site, rows) = (site(db), population.size);
     population.write_list(&site.path("numbers.csv")).unwrap();
     population.write_devices(&site.path("devices.csv")).unwrap();
     site.run("device count").await;
+    write_workbook(&site.path("numbers.csv"), &site.path("numbers.xlsx"));
 
     let mut steps = vec![
         ("devices", site.command("device import devices.csv")),
         ("the same devices, as a snapshot", site.command("device import devices.csv --full")),
         ("device export", site.command("device export")),
         ("list", site.command(&format!("{CREATE} numbers.csv"))),
+        ("list from xlsx", site.command(&format!("{CREATE} numbers.xlsx"))),
     ];
-    // A sheet holds no more rows.
-    if rows < 1 << 20 {
-        write_workbook(&site.path("numbers.csv"), &site.path("numbers.xlsx"));
-        steps.push(("list from xlsx", site.command(&format!("{CREATE} numbers.xlsx"))));
-    }
     if db == Db::Sqlite {
         let mut shell = Command::new("sqlite3");
         shell.args(["plain.db", "CREATE TABLE t (n INTEGER PRIMARY KEY)", ".import --skip 1 numbers.csv t"]);
@@ -54,7 +45,7 @@ async fn in_and_out(db: Db, population: Population) {
         steps.push(("the sqlite3 shell's .import", shell));
     }
     for (step, command) in steps {
-        println!("{db:?}, {rows} rows, {step}: {}", timed(command, rows).await);
+        println!("{db:?}, {rows} rows, {step}: {}", timed(command).await);
     }
 }
 
@@ -66,29 +57,12 @@ pub async fn while_sending() {
         devices.write_devices(&rig.path("all.csv")).unwrap();
         println!("{db:?}, campaign alone: {}", send(&rig, "", || rig.start()).await);
 
-        let import = tokio::spawn(timed(rig.command("device import all.csv"), devices.size));
+        let import = tokio::spawn(timed(rig.command("device import all.csv")));
         while !import.is_finished() {
             println!("{db:?}, campaign beside the import: {}", send(&rig, "", || rig.start()).await);
         }
         println!("{db:?}, the import of {} devices: {}", devices.size, import.await.unwrap());
     }
-}
-
-async fn timed(mut command: Command, rows: usize) -> String {
-    let started = Instant::now();
-    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
-    let pid = child.id().unwrap();
-    let mut usage = Usage { cpu: Duration::ZERO, peak_mb: 0.0 };
-    let status = loop {
-        match tokio::time::timeout(Duration::from_millis(20), child.wait()).await {
-            Ok(status) => break status.unwrap(),
-            Err(_) => usage = Usage::if_running(pid).unwrap_or(usage),
-        }
-    };
-    assert!(status.success());
-    let (seconds, cpu) = (started.elapsed().as_secs_f64(), usage.cpu.as_secs_f64());
-    let micros = seconds * 1e6 / rows as f64;
-    format!("{seconds:.2} s, {micros:.1} µs a row, {cpu:.2} s of CPU, peak {:.1} MB", usage.peak_mb)
 }
 
 /// The least that makes a workbook, with a list's numbers as numeric cells.

@@ -5,15 +5,17 @@
 #[path = "../../tests/suite/harness/mod.rs"]
 mod harness;
 
-mod commands;
+mod doors;
 mod faults;
 mod field;
+mod history;
 mod import;
 mod jobs;
 mod measure;
 mod messages;
 mod pages;
 mod sending;
+mod wide;
 mod workers;
 
 use futures::{FutureExt, future::LocalBoxFuture};
@@ -25,17 +27,20 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let benchmarks: Vec<(&str, LocalBoxFuture<()>)> = vec![
-        ("defaults", sending::at_the_defaults().boxed_local()),
+        ("defaults", sending::at_the_defaults(800_000, 50).boxed_local()),
+        ("defaults-large", sending::at_the_defaults(8_000_000, 50).boxed_local()),
+        ("slow-provider", sending::at_the_defaults(1_200_000, 300).boxed_local()),
+        ("idle", sending::idle().boxed_local()),
         ("flat-out", sending::flat_out().boxed_local()),
-        ("large", sending::large().boxed_local()),
+        ("history", history::run().boxed_local()),
         ("shapes", sending::shapes().boxed_local()),
         ("field", field::run().boxed_local()),
         ("messages", messages::run().boxed_local()),
         ("import", import::usual().boxed_local()),
-        ("import-large", import::large().boxed_local()),
         ("import-while-sending", import::while_sending().boxed_local()),
         ("pages", pages::run().boxed_local()),
-        ("commands", commands::run().boxed_local()),
+        ("wide", wide::run(&[100, 800_000]).boxed_local()),
+        ("wide-large", wide::run(&[8_000_000]).boxed_local()),
         ("jobs", jobs::run().boxed_local()),
         ("faults", faults::run().boxed_local()),
         ("workers", workers::run().boxed_local()),

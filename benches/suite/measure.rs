@@ -1,9 +1,14 @@
 //! What the benchmarks share: durable databases, cores, and readings of a process.
 
-use std::{fmt, sync::LazyLock, time::Duration};
+use std::{
+    fmt,
+    process::Stdio,
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
 
 use fanfare::{
-    campaign::{Fate, State},
+    campaign::{Campaign, Fate, State},
     population::Population,
 };
 use fanfare_providers::sandbox::{Options, Totals};
@@ -27,9 +32,38 @@ pub fn site(db: Db) -> Site {
     }
 }
 
+pub fn sandbox(latency_ms: u64) -> Options {
+    Options { latency: Duration::from_millis(latency_ms), ..Options::default() }
+}
+
 pub async fn rig(db: Db, population: Population, latency_ms: u64) -> Rig {
-    let options = Options { latency: Duration::from_millis(latency_ms), ..Options::default() };
-    Rig::at_defaults(site(db), population, options).await
+    Rig::at_defaults(site(db), population, sandbox(latency_ms)).await
+}
+
+pub async fn stored_bytes(rig: &Rig, db: Db) -> i64 {
+    let query = match db {
+        Db::Sqlite => {
+            "SELECT (page_count - freelist_count) * page_size
+             FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        }
+        Db::Postgres => "SELECT pg_database_size(current_database())",
+    };
+    rig.raw().await.number(query).await
+}
+
+/// Looks `every` so often, and unlike a test has no deadline.
+pub async fn wait_for<T>(every: Duration, look: impl AsyncFn() -> Option<T>) -> T {
+    loop {
+        match look().await {
+            Some(found) => return found,
+            None => tokio::time::sleep(every).await,
+        }
+    }
+}
+
+pub async fn ended(rig: &Rig, id: i64) -> Campaign {
+    let has_ended = |it: &Campaign| !matches!(it.status.state, State::Scheduled | State::Running);
+    wait_for(Duration::from_millis(250), async || Some(rig.campaign(id).await).filter(has_ended)).await
 }
 
 pub fn without_limits(rig: Rig) -> Rig {
@@ -83,7 +117,7 @@ impl Usage {
         Self::if_running(pid).unwrap()
     }
 
-    pub fn if_running(pid: u32) -> Option<Self> {
+    fn if_running(pid: u32) -> Option<Self> {
         let read = |file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
         // User and system time, in hundredths of a second.
         let ticks: u64 =
@@ -95,10 +129,43 @@ impl Usage {
     }
 }
 
-/// Acceptances a second, from the first request that the sandbox received to the last.
+/// How long something took and, if a process of its own did it, that process's memory.
+#[derive(Clone, Copy)]
+pub struct Timed {
+    took: Duration,
+    peak_mb: Option<f64>,
+}
+
+pub async fn timed(mut command: Command) -> Timed {
+    let (began, mut peak_mb) = (Instant::now(), None);
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    let pid = child.id().unwrap();
+    loop {
+        if let Ok(status) = tokio::time::timeout(Duration::from_millis(100), child.wait()).await {
+            assert!(status.unwrap().success());
+            return Timed { took: began.elapsed(), peak_mb };
+        }
+        peak_mb = Usage::if_running(pid).map(|usage| usage.peak_mb).or(peak_mb);
+    }
+}
+
+impl From<Duration> for Timed {
+    fn from(took: Duration) -> Self {
+        Self { took, peak_mb: None }
+    }
+}
+
+impl fmt::Display for Timed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.1?}", self.took)?;
+        self.peak_mb.map_or(Ok(()), |peak_mb| write!(f, ", {peak_mb:.0} MB"))
+    }
+}
+
+/// Requests a second, from the first request that the sandbox received to the last.
 pub fn rate(totals: Totals) -> f64 {
     let (first, last) = (totals.first_request_at.unwrap(), totals.last_request_at.unwrap());
-    totals.accepted as f64 / last.duration_since(first).as_secs_f64()
+    totals.requests as f64 / last.duration_since(first).as_secs_f64()
 }
 
 pub fn median<T: Copy>(mut runs: Vec<T>, by: impl Fn(&T) -> f64) -> T {
@@ -123,13 +190,7 @@ pub async fn send(rig: &Rig, options: &str, start: impl FnOnce() -> Daemon) -> S
 pub async fn send_campaign(rig: &Rig, id: i64, start: impl FnOnce() -> Daemon) -> Sent {
     rig.sandbox.reset();
     let daemon = start();
-    let campaign = loop {
-        tokio::time::sleep(Duration::from_millis(250)).await;
-        let campaign = rig.campaign(id).await;
-        if !matches!(campaign.status.state, State::Scheduled | State::Running) {
-            break campaign;
-        }
-    };
+    let campaign = ended(rig, id).await;
     let (usage, fcm, huawei) = (Usage::of(daemon.0.id().unwrap()), rig.fcm(), rig.huawei());
     daemon.end(rustix::process::Signal::TERM).await;
 
@@ -145,7 +206,7 @@ pub async fn send_campaign(rig: &Rig, id: i64, start: impl FnOnce() -> Daemon) -
     Sent {
         seconds: campaign.status.ended_at.unwrap().since(campaign.status.started_at.unwrap()).as_secs_f64(),
         fcm_rate: rate(fcm),
-        micros_per_send: usage.cpu.as_secs_f64() * 1e6 / stored as f64,
+        micros_per_send: usage.cpu.as_secs_f64() * 1e6 / (fcm.requests + huawei.accepted) as f64,
         peak_mb: usage.peak_mb,
     }
 }

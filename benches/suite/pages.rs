@@ -16,14 +16,12 @@ use crate::{
         rig::Rig,
         web::{Client, Server},
     },
+    history,
     measure::{DATABASES, Pinned, Usage, median, rate, rig, without_limits},
     sending::A_FIFTH_ON_HUAWEI,
 };
 
-const PAST_CAMPAIGNS: i64 = 200;
 const POPULATION: Population = A_FIFTH_ON_HUAWEI;
-/// Each past campaign went to this many, which makes 20,000,000 recipients in all.
-const PAST_RECIPIENTS: usize = POPULATION.size / 8;
 const VIEWS: usize = 100;
 /// As the script has it.
 const REFRESH: Duration = Duration::from_millis(1500);
@@ -31,42 +29,12 @@ const REFRESH: Duration = Duration::from_millis(1500);
 pub async fn run() {
     for db in DATABASES {
         let rig = rig(db, POPULATION, 50).await.set("APPS__DEMO__FCM__RAMP_UP", "0s");
-        fill_history(&rig, db).await;
+        history::fill(&rig, db, 200).await;
         let server = rig.serve().await;
         uploading(&rig, &server, db).await;
         viewing(&rig, &server, db).await;
         server.daemon.kill().await;
         watching(&without_limits(rig), db).await;
-    }
-}
-
-/// Really sends one campaign, and copies its rows.
-async fn fill_history(rig: &Rig, db: Db) {
-    Population { size: PAST_RECIPIENTS, ..POPULATION }.write_list(&rig.path("past.csv")).unwrap();
-    rig.run("campaign create --file past.csv --title Past --body Campaign --now").await;
-    let daemon = rig.start();
-    rig.reaches(1, State::Done).await;
-    daemon.kill().await;
-
-    // The key is the first column of each.
-    let tables = [("lists", "id"), ("recipients", "list_id"), ("campaigns", "id")]
-        .into_iter()
-        .chain(["contents", "deliveries", "tallies", "samples"].map(|table| (table, "campaign_id")));
-    let (mut raw, ids) = (rig.raw().await, 1001..1000 + PAST_CAMPAIGNS);
-    let own_ids = if db == Db::Postgres { "OVERRIDING SYSTEM VALUE" } else { "" };
-    for (table, key) in tables {
-        raw.run(&format!(
-            "CREATE TEMP TABLE one AS SELECT * FROM {table} WHERE {key} = 1; ALTER TABLE one DROP {key}"
-        ))
-        .await;
-        for id in ids.clone() {
-            raw.run(&format!("INSERT INTO {table} {own_ids} SELECT {id}, * FROM one")).await;
-        }
-        raw.run("DROP TABLE one").await;
-    }
-    raw.run("UPDATE campaigns SET list_id = id").await;
-    if db == Db::Postgres {
-        raw.run("ANALYZE").await;
     }
 }
 

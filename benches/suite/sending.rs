@@ -3,31 +3,58 @@
 use std::time::Duration;
 
 use fanfare::population::Population;
+use futures::future::join_all;
+use tokio::time::sleep;
 
 use crate::{
     harness::Db,
-    measure::{DATABASES, Pinned, Usage, median, rig, send, send_campaign, without_limits},
+    measure::{DATABASES, Pinned, Usage, median, rig, send, send_campaign, stored_bytes, without_limits},
 };
 
 pub const FCM_ONLY: Population = Population { size: 800_000, mix: &[(1, "fcm")] };
 pub const A_FIFTH_ON_HUAWEI: Population = Population { size: 800_000, mix: &[(4, "fcm"), (1, "huawei")] };
 
-/// Neither run needs much of a core, so both databases go at once.
-pub async fn at_the_defaults() {
-    let run = async |db| {
-        let rig = rig(db, A_FIFTH_ON_HUAWEI, 300).await;
-        let serve = || rig.start_as(rig.command("serve"));
-        println!("{db:?}, 800,000, a fifth on Huawei, 300 ms: {}", send(&rig, "", serve).await);
+/// The default ramp-up, and a moment for the answers to catch up with it.
+const RAMP_UP: Duration = Duration::from_secs(62);
+const AFTER_RAMP_UP: Duration = Duration::from_secs(30);
 
-        let idle = serve();
-        let cpu_after = async |seconds| {
-            tokio::time::sleep(Duration::from_secs(seconds)).await;
-            Usage::of(idle.0.id().unwrap()).cpu
+/// Neither run needs much of a core, so both databases go at once.
+pub async fn at_the_defaults(size: usize, latency_ms: u64) {
+    let rigs = join_all(DATABASES.map(async |db| {
+        let rig = rig(db, Population { size, ..A_FIFTH_ON_HUAWEI }, latency_ms).await;
+        (db, rig.create("--now").await, rig)
+    }));
+    join_all(rigs.await.into_iter().map(async |(db, id, rig)| {
+        let accepted_after = async |wait| {
+            sleep(wait).await;
+            rig.fcm().accepted as f64
         };
-        let (before, after) = (cpu_after(2).await, cpu_after(20).await);
-        println!("{db:?}, idle: {:.2}% of a core", (after - before).as_secs_f64() * 5.0);
-    };
-    futures::future::join_all(DATABASES.map(run)).await;
+        let steady_rate = async {
+            let before = accepted_after(RAMP_UP).await;
+            (accepted_after(AFTER_RAMP_UP).await - before) / AFTER_RAMP_UP.as_secs_f64()
+        };
+        let sending = send_campaign(&rig, id, || rig.start_as(rig.command("serve")));
+        let (sent, steady_rate) = tokio::join!(sending, steady_rate);
+        println!(
+            "{db:?}, {size}, a fifth on Huawei, {latency_ms} ms: {sent}; {steady_rate:.0}/s after the ramp-up"
+        );
+    }))
+    .await;
+}
+
+pub async fn idle() {
+    join_all(DATABASES.map(async |db| {
+        let rig = rig(db, Population { size: 100, ..A_FIFTH_ON_HUAWEI }, 50).await;
+        let daemon = rig.start_as(rig.command("serve"));
+        let usage_after = async |seconds| {
+            sleep(Duration::from_secs(seconds)).await;
+            Usage::of(daemon.0.id().unwrap())
+        };
+        let (before, after) = (usage_after(2).await, usage_after(50).await);
+        let percent = (after.cpu - before.cpu).as_secs_f64() * 2.0;
+        println!("{db:?}, idle: {percent:.2}% of a core, {:.1} MB", after.peak_mb);
+    }))
+    .await;
 }
 
 /// Plain runs, interleaved with runs that have personal text, a million opt-outs and a cap.
@@ -59,13 +86,6 @@ pub async fn flat_out() {
     );
 }
 
-/// The same list at two sizes, so that the rate and the memory can be compared.
-pub async fn large() {
-    for size in [800_000, 8_000_000] {
-        flat_out_once(Population { size, ..FCM_ONLY }, "on FCM").await;
-    }
-}
-
 /// Lists unlike the one that the engine was tuned to.
 pub async fn shapes() {
     let shapes: [(_, &[_]); 3] = [
@@ -73,20 +93,13 @@ pub async fn shapes() {
         ("three devices each", &[(1, "fcm+fcm+huawei")]),
         ("a third dead", &[(2, "fcm"), (1, "fcm:dead")]),
     ];
-    for (shape, mix) in shapes {
-        flat_out_once(Population { size: 200_000, mix }, shape).await;
+    for (db, (shape, mix)) in DATABASES.into_iter().flat_map(|db| shapes.map(|shape| (db, shape))) {
+        let population = Population { size: 200_000, mix };
+        let rig = without_limits(rig(db, population, 50).await);
+        let (id, cores) = (rig.create("--now").await, Pinned::new());
+        let before = stored_bytes(&rig, db).await;
+        let sent = send_campaign(&rig, id, || cores.daemon(&rig)).await;
+        let stored = (stored_bytes(&rig, db).await - before) / population.size as i64;
+        println!("{db:?}, 200,000, {shape}, one core: {sent}, {stored} bytes of outcomes a recipient");
     }
-}
-
-async fn flat_out_once(population: Population, shape: &str) {
-    let rig = without_limits(rig(Db::Sqlite, population, 50).await);
-    let (id, cores) = (rig.create("--now").await, Pinned::new());
-    let mut raw = rig.raw().await;
-    let mut bytes = async || {
-        raw.number("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size").await
-    };
-    let before = bytes().await;
-    let sent = send_campaign(&rig, id, || cores.daemon(&rig)).await;
-    let stored = (bytes().await - before) / population.size as i64;
-    println!("SQLite, {} {shape}, one core: {sent}, {stored} bytes of outcomes a recipient", population.size);
 }

@@ -54,11 +54,16 @@ impl Rig {
     }
 
     pub async fn at_defaults(site: Site, population: Population, options: Options) -> Self {
+        let rig = Self::without_devices(site, population, options).await;
+        rig.run("device import devices.csv").await;
+        rig
+    }
+
+    pub async fn without_devices(site: Site, population: Population, options: Options) -> Self {
         let sandbox = Sandbox::start(&site.path("sandbox"), options).await.unwrap();
         site.configure(&sandbox.config());
         population.write_list(&site.path("numbers.csv")).unwrap();
         population.write_devices(&site.path("devices.csv")).unwrap();
-        site.run("device import devices.csv").await;
         Self { fanfare: site.open().await, site, sandbox, population, overrides: HashMap::new() }
     }
 
