@@ -3,6 +3,8 @@
 use std::{collections::BTreeMap, time::Instant};
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+use tracing::warn;
 
 use super::{
     CampaignId, Change, Fate, Locked, Report,
@@ -39,8 +41,13 @@ pub struct Retried {
 
 /// On millions it takes a while, and it goes on if the caller hangs up meanwhile.
 pub async fn retry(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Result<Retried> {
-    let fanfare = fanfare.clone();
-    tokio::spawn(async move { prepare(&fanfare, id, whom).await }).await?
+    let (fanfare, (reply, prepared)) = (fanfare.clone(), oneshot::channel());
+    tokio::spawn(async move {
+        if let Err(Err(error)) = reply.send(prepare(&fanfare, id, whom).await) {
+            warn!(campaign = id, "a retry could not be prepared: {error:#}");
+        }
+    });
+    prepared.await?
 }
 
 async fn prepare(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Result<Retried> {
