@@ -113,6 +113,8 @@ async fn database(config: &Config, store: &Store) -> Checked {
     let mut tx = store.begin().await?;
     let all_paused = tx.lock_all_paused().await?;
     let began = Instant::now();
+    // There and back, because SQLite writes nothing for a value that is the same.
+    tx.set_all_paused(!all_paused).await?;
     tx.set_all_paused(all_paused).await?;
     tx.commit().await?;
     match began.elapsed() {
