@@ -20,7 +20,7 @@ pub async fn run() {
             }
         }
         let [new, old] = runs.map(|runs| median(runs, |sent| sent.fcm_rate));
-        println!("{db:?}, new: {new}\n{db:?}, after 50 campaigns: {old}");
+        println!("{db:?}, new: {new}\n{db:?}, after 50 campaigns of 400,000: {old}");
         println!("{db:?}: {:.0}% of the new one's rate", 100.0 * old.fcm_rate / new.fcm_rate);
     }
 }

@@ -41,14 +41,19 @@ pub async fn rig(db: Db, population: Population, latency_ms: u64) -> Rig {
 }
 
 pub async fn stored_bytes(rig: &Rig, db: Db) -> i64 {
+    let mut raw = rig.raw().await;
     let query = match db {
         Db::Sqlite => {
             "SELECT (page_count - freelist_count) * page_size
              FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
         }
-        Db::Postgres => "SELECT pg_database_size(current_database())",
+        Db::Postgres => {
+            // What a run has deleted again is free for the next, like SQLite's free pages.
+            raw.run("VACUUM FULL share_entries, shares, jobs, campaigns, tallies").await;
+            "SELECT pg_database_size(current_database())"
+        }
     };
-    rig.raw().await.number(query).await
+    raw.number(query).await
 }
 
 /// Looks `every` so often, and unlike a test has no deadline.

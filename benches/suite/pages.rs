@@ -8,7 +8,6 @@ use fanfare::{
     population::Population,
 };
 use reqwest::{Method, RequestBuilder};
-use serde_json::{Value, json};
 
 use crate::{
     harness::{
@@ -17,7 +16,7 @@ use crate::{
         web::{Client, Server},
     },
     history,
-    measure::{DATABASES, Pinned, Usage, median, rate, rig, without_limits},
+    measure::{DATABASES, Pinned, median, rate, rig, without_limits},
     sending::A_FIFTH_ON_HUAWEI,
 };
 
@@ -31,36 +30,17 @@ pub async fn run() {
         let rig = rig(db, POPULATION, 50).await.set("APPS__DEMO__FCM__RAMP_UP", "0s");
         history::fill(&rig, db, 200).await;
         let server = rig.serve().await;
-        uploading(&rig, &server, db).await;
         viewing(&rig, &server, db).await;
         server.daemon.kill().await;
         watching(&without_limits(rig), db).await;
     }
 }
 
-async fn uploading(rig: &Rig, server: &Server, db: Db) {
-    let began = Instant::now();
-    rig.create("").await;
-    let by_command = began.elapsed();
-
-    let (admin, peak_mb) =
-        (server.user("uploader", Role::Admin).await, || Usage::of(server.daemon.0.id().unwrap()).peak_mb);
-    let (peak_before, began) = (peak_mb(), Instant::now());
-    let job = admin.send("POST /lists", json!({"upload_id": upload(&admin, rig).await})).await;
-    assert_eq!(admin.ended(job).await["state"], "done");
-    let by_upload = began.elapsed();
-    println!(
-        "{db:?}, {} rows: {by_upload:.2?} by upload, {by_command:.2?} by command, ratio {:.2}; peak {peak_before:.1} MB before, {:.1} MB after",
-        POPULATION.size,
-        by_upload.div_duration_f64(by_command),
-        peak_mb(),
-    );
-}
-
 /// With a campaign running at the default rates.
 async fn viewing(rig: &Rig, server: &Server, db: Db) {
     let (admin, draft) = (server.user("viewer", Role::Admin).await, rig.create("").await);
-    let (list, upload) = (rig.campaign(draft).await.list_id, upload(&admin, rig).await);
+    let file = tokio::fs::File::open(rig.path("numbers.csv")).await.unwrap();
+    let (list, upload) = (rig.campaign(draft).await.list_id, admin.upload(file).await);
     let running = rig.create("--now").await;
     rig.until(running, "sending", |campaign| campaign.counts.accepted > 0).await;
 
@@ -116,10 +96,6 @@ async fn view(request: RequestBuilder) -> Duration {
     assert_eq!(response.status(), 200, "{}", response.url());
     response.bytes().await.unwrap();
     began.elapsed()
-}
-
-async fn upload(admin: &Client<'_>, rig: &Rig) -> Value {
-    admin.upload(tokio::fs::File::open(rig.path("numbers.csv")).await.unwrap()).await
 }
 
 /// Keeps so many of a campaign's pages open until it is done.

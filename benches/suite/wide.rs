@@ -63,14 +63,14 @@ async fn live_through(rig: &Rig, db: Db) {
     println!("Bytes stored for each device, recipient and outcome: {each:?}");
 }
 
-/// A page's downloads are the API's, so they are not timed twice.
+/// A page's downloads are the API's, and no page waits for a count.
 async fn read(doors: &Doors<'_>) {
     let number = Population::number(9).0;
     let features = [
         ("List campaigns", ["campaign list", "GET /campaigns", "GET /campaigns"]),
         ("Show", ["campaign show 1", "GET /campaigns/1", "GET /campaigns/1"]),
-        ("Count devices", ["device count", "GET /devices/counts", "GET /devices"]),
-        ("Count a list's reach", ["", "GET /lists/1/reach", "GET /lists/1"]),
+        ("Count devices", ["device count", "GET /devices/counts", ""]),
+        ("Count a list's reach", ["", "GET /lists/1/reach", ""]),
         (
             "Look a number up",
             [
