@@ -1,3 +1,3 @@
--- These rows last for minutes. Compressing a share took as long as storing its outcomes, under the campaign's lock.
+-- Neither is kept for long. Compressing a share took as long as storing its outcomes, under the campaign's lock.
 ALTER TABLE share_entries ALTER entries SET STORAGE EXTERNAL;
 ALTER TABLE upload_parts ALTER bytes SET STORAGE EXTERNAL;

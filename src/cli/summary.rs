@@ -97,7 +97,7 @@ pub fn retried(Retried { report, retried, may_get_it_twice }: &Retried, zone: &T
         0 => String::new(),
         &count => format!(" {} of them may get it twice.", number(count)),
     };
-    format!("Sending to {} recipients.{warning}\n\n{}", number(*retried), campaign(report, zone))
+    format!("Sending to {} of its recipients.{warning}\n\n{}", number(*retried), campaign(report, zone))
 }
 
 pub fn example(Example { msisdn, content, reason }: &Example) -> String {

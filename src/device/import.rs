@@ -182,7 +182,7 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// The pass by token. It reads without a lock, so the second pass judges each change again.
+    /// The pass by token. It reads without a lock, so the second pass checks what it found.
     async fn find_changes(
         &mut self,
         mut feed: Feed,
