@@ -9,6 +9,7 @@ use crate::{
     Fanfare, Refusal, Store, Time,
     campaign::Campaign,
     import::{ListId, bulk::Pace},
+    store::Shrunk,
 };
 
 /// What ended before this time is due to go. With no retention set, nothing did.
@@ -29,26 +30,28 @@ pub async fn prune(fanfare: &Fanfare) -> anyhow::Result<()> {
     let mut pace = Pace::new(store);
     for campaign in store.campaigns_to_prune(cutoff).await? {
         info!(campaign, "removing the rows that retention no longer keeps");
-        let mut remains = true;
+        let (mut remains, mut shrunk) = (true, Shrunk::default());
         while remains {
             let mut tx = pace.begin().await?;
             remains = tx.prune_campaign(campaign, cutoff, store.now()).await?
-                && tx.shrink_campaign(campaign, pace.rows()).await?;
+                && tx.shrink_campaign(campaign, &mut shrunk, pace.rows()).await?;
             pace.commit(tx).await?;
         }
     }
     // Lists go after, because erasing a person finds their deliveries by way of the lists.
     for list in store.lists_to_prune().await? {
-        let mut remains = true;
+        let (mut remains, mut shrunk) = (true, Shrunk::default());
         while remains {
             let mut tx = pace.begin().await?;
-            remains = tx.prune_list(list, store.now()).await? && tx.shrink_list(list, pace.rows()).await?;
+            remains = tx.prune_list(list, store.now()).await?
+                && tx.shrink_list(list, &mut shrunk, pace.rows()).await?;
             pace.commit(tx).await?;
         }
     }
-    while store.has_messages_before(cutoff).await? {
+    let mut after = Some(0);
+    while let Some(from) = after {
         let mut tx = pace.begin().await?;
-        tx.delete_messages_before(cutoff, pace.rows()).await?;
+        after = tx.delete_messages_before(from, pace.rows(), cutoff).await?;
         pace.commit(tx).await?;
     }
     while let jobs @ [_, ..] = &store.jobs_to_prune(cutoff, pace.rows()).await?[..] {

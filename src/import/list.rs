@@ -20,6 +20,7 @@ use crate::{
     Fanfare, Time, export,
     jobs::{JobId, Progress},
     retention,
+    store::Shrunk,
     store::Tx,
 };
 
@@ -179,9 +180,10 @@ pub async fn clean_up(fanfare: &Fanfare) -> anyhow::Result<usize> {
         let mut remains = tx.discard_list(list, stale).await?;
         tx.commit().await?;
         removed += usize::from(remains);
+        let mut shrunk = Shrunk::default();
         while remains {
             let mut tx = pace.begin().await?;
-            remains = tx.shrink_list(list, pace.rows()).await?;
+            remains = tx.shrink_list(list, &mut shrunk, pace.rows()).await?;
             pace.commit(tx).await?;
         }
     }

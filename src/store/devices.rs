@@ -170,6 +170,7 @@ impl Store {
     }
 
     pub async fn count_devices(&self, app: &str) -> Result<Vec<Count>> {
+        let _turn = self.0.scanning.lock().await;
         let counts = sql!(
             "SELECT provider, COUNT(*), COUNT(retired_at) FROM devices WHERE app = $1
              GROUP BY provider ORDER BY provider",

@@ -11,6 +11,7 @@ use crate::{
 impl Store {
     /// The hashes that lead to a number. It reads the whole index, and so is kept out of transactions.
     pub async fn token_hashes_of(&self, number: Msisdn) -> Result<Vec<i64>> {
+        let _turn = self.0.scanning.lock().await;
         sql!("SELECT hash FROM token_index WHERE msisdn = $1", number).values(self).await
     }
 

@@ -128,25 +128,4 @@ impl Tx {
         );
         Ok(discard.count(self).await? == 1)
     }
-
-    /// Deletes some rows of a list, and a discarded list itself after its last. Returns whether any remains.
-    pub async fn shrink_list(&mut self, list: ListId, rows: usize) -> Result<bool> {
-        let recipients = sql!(
-            "DELETE FROM recipients WHERE list_id = $1 AND msisdn <= (SELECT MAX(msisdn) FROM
-                 (SELECT msisdn FROM recipients WHERE list_id = $1 ORDER BY msisdn LIMIT $2) AS batch)",
-            list,
-            rows
-        );
-        let rejected = sql!(
-            "DELETE FROM rejected_rows WHERE list_id = $1 AND line <= (SELECT MAX(line) FROM
-                 (SELECT line FROM rejected_rows WHERE list_id = $1 ORDER BY line LIMIT $2) AS batch)",
-            list,
-            rows
-        );
-        let remains = recipients.count(self).await? > 0 || rejected.count(self).await? > 0;
-        if !remains {
-            sql!("DELETE FROM lists WHERE id = $1 AND state = 'discarded'", list).run(self).await?;
-        }
-        Ok(remains)
-    }
 }

@@ -288,9 +288,21 @@ impl Tx {
         sql!("DELETE FROM messages WHERE msisdn = $1", msisdn).count(self).await
     }
 
-    /// Deletes those of the `limit` oldest messages that came in before `time`, with their deliveries.
-    pub async fn delete_messages_before(&mut self, time: Time, limit: usize) -> Result<()> {
-        sql!("DELETE FROM messages WHERE id IN (SELECT id FROM messages ORDER BY id LIMIT $2) AND created_at < $1", time, limit).run(self).await
+    /// Deletes those of the next messages that came in before `time`, with their deliveries, and returns the last.
+    pub async fn delete_messages_before(
+        &mut self,
+        after: i64,
+        rows: usize,
+        time: Time,
+    ) -> Result<Option<i64>> {
+        let deleted = sql!(
+            "DELETE FROM messages WHERE id IN (SELECT id FROM messages WHERE id > $1 ORDER BY id LIMIT $2)
+             AND created_at < $3 RETURNING id",
+            after,
+            rows,
+            time
+        );
+        Ok(deleted.values(self).await?.into_iter().max())
     }
 
     /// Fails the queued deliveries that expire by `time`.

@@ -21,6 +21,7 @@ mod query;
 mod retention;
 mod rules;
 mod shares;
+mod shrink;
 mod uploads;
 mod wakeups;
 
@@ -44,6 +45,7 @@ pub use self::{
     messages::{MessageClaim, NewDelivery, Queued, Settled},
     presence::Presence,
     shares::Backlog,
+    shrink::Shrunk,
     wakeups::{Topic, Wakeups},
 };
 use self::{devices::numbers_json, query::sql};
@@ -58,6 +60,8 @@ struct Inner {
     pools: Pools,
     /// How far the database's clock is ahead of this machine's.
     clock_lead_ms: AtomicI64,
+    /// Held by a query that reads a whole table, so that such queries leave sending a connection.
+    scanning: tokio::sync::Mutex<()>,
     wakeups: [tokio::sync::watch::Sender<()>; <Topic as strum::EnumCount>::COUNT],
 }
 

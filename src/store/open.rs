@@ -27,7 +27,8 @@ impl Store {
             Database::Postgres(options) => postgres(options).await,
         };
         let pools = pools.with_context(|| format!("cannot open the database {database}"))?;
-        let store = Self(Arc::new(Inner { pools, clock_lead_ms: 0.into(), wakeups: Default::default() }));
+        let (clock_lead_ms, scanning, wakeups) = Default::default();
+        let store = Self(Arc::new(Inner { pools, clock_lead_ms, scanning, wakeups }));
         store.sync_clock().await?;
         Ok(store)
     }

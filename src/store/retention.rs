@@ -3,9 +3,6 @@
 use super::{Result, Store, Tx, query::json, sql};
 use crate::{Time, campaign::CampaignId, import::ListId, jobs::JobId};
 
-/// A share holds a whole chunk's entries.
-const SHARES_PER_BATCH: usize = 4;
-
 impl Store {
     /// The campaigns that ended before `cutoff`, and the pruned ones that still have rows.
     pub async fn campaigns_to_prune(&self, cutoff: Time) -> Result<Vec<CampaignId>> {
@@ -61,22 +58,6 @@ impl Tx {
             now
         );
         Ok(prune.count(self).await? == 1)
-    }
-
-    /// Deletes some rows of a pruned campaign. Returns whether there were any.
-    pub async fn shrink_campaign(&mut self, id: CampaignId, rows: usize) -> Result<bool> {
-        let shares = sql!(
-            "DELETE FROM jobs WHERE id IN (SELECT job_id FROM shares WHERE campaign_id = $1 LIMIT $2)",
-            id,
-            SHARES_PER_BATCH
-        );
-        let deliveries = sql!(
-            "DELETE FROM deliveries WHERE campaign_id = $1 AND msisdn <= (SELECT MAX(msisdn) FROM
-                 (SELECT msisdn FROM deliveries WHERE campaign_id = $1 ORDER BY msisdn LIMIT $2) AS batch)",
-            id,
-            rows
-        );
-        Ok(shares.count(self).await? > 0 || deliveries.count(self).await? > 0)
     }
 
     /// Returns whether the list is now pruned. One that a new campaign has come to use is not.
