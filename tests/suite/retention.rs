@@ -2,14 +2,17 @@
 
 use fanfare::{
     Msisdn, Provider,
+    access::Scope,
     campaign::{self, CampaignId, State},
     population::Population,
 };
+use serde_json::json;
 
 use crate::harness::{Db, on_both, rig::Rig};
 
 on_both!(
     retention_removes_old_rows_and_keeps_the_totals,
+    retention_removes_the_old_single_messages_alone,
     erasing_a_person_leaves_nothing_of_them_and_counts_that_add_up,
     somebody_who_is_erased_in_mid_run_is_not_sent_to,
     erasing_needs_no_worker_to_be_alive,
@@ -65,6 +68,20 @@ async fn retention_removes_old_rows_and_keeps_the_totals(db: Db) {
     assert_eq!(rig.json(&format!("campaign show {old}")).await["import"]["rejected"], 1);
     assert!(rig.refuse(&format!("campaign export {old} --rejected")).await.contains("retention removed"));
     assert!(campaign::copy(&rig.fanfare, old, None).await.unwrap_err().to_string().contains("retention"));
+}
+
+async fn retention_removes_the_old_single_messages_alone(db: Db) {
+    let rig = Rig::new(db, 1, &[(1, "fcm")]).await;
+    let server = rig.serve().await;
+    let message =
+        |id: usize| json!({"id": id.to_string(), "to": Population::number(1), "title": "A", "body": "B"});
+    server.key(Scope::Messages).await.send("POST /messages", (0..1000).map(message).collect()).await;
+    server.daemon.kill().await;
+    rig.raw().await.run("UPDATE messages SET created_at = 0 WHERE id <= 900").await;
+
+    rig.configure(&format!("{}\n[retention]\ndays = 30", rig.sandbox.config()));
+    rig.run("worker --once").await;
+    assert_eq!((rows(&rig, "messages").await, rows(&rig, "messages WHERE id > 900").await), (100, 100));
 }
 
 /// Checks that nothing has the number, and that the campaign's export agrees with its counts.
