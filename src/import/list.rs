@@ -20,8 +20,7 @@ use crate::{
     Fanfare, Time, export,
     jobs::{JobId, Progress},
     retention,
-    store::Shrunk,
-    store::Tx,
+    store::{Shrunk, Tx},
 };
 
 /// How long a list waits for a campaign to use it.

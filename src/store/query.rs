@@ -102,7 +102,8 @@ impl Query {
 
     /// Locks the selected rows. A transaction on SQLite has locked everything already.
     pub fn for_update(self) -> Self {
-        Self { row_locks: " FOR UPDATE", ..self }
+        // A plain FOR UPDATE would also stop the checks of foreign keys, which a row's second update makes.
+        Self { row_locks: " FOR NO KEY UPDATE", ..self }
     }
 
     /// Locks the selected rows, and passes over those that another transaction has locked.

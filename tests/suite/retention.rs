@@ -157,3 +157,25 @@ async fn somebody_who_is_erased_in_mid_run_is_not_sent_to(db: Db) {
 async fn erasing_needs_no_worker_to_be_alive(db: Db) {
     erase_from_a_leased_share(db, true).await;
 }
+
+/// An erasure locks the list and then waits for the campaign, so the reverse would be a deadlock.
+#[tokio::test]
+async fn recording_does_not_wait_for_a_locked_list() {
+    let rig = Rig::new(Db::Postgres, 100, &[(1, "fcm")]).await;
+    let id = rig.create("--now").await;
+    let mut erasure = rig.fanfare.store.begin().await.unwrap();
+    erasure.list(rig.campaign(id).await.list_id).await.unwrap();
+
+    let _daemon = rig.start();
+    let keep_alive = async {
+        loop {
+            erasure.device_clock().await.unwrap();
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    };
+    tokio::select! {
+        counts = rig.finished(id) => assert_eq!(counts.accepted, 100),
+        () = keep_alive => {}
+    }
+    erasure.commit().await.unwrap();
+}
