@@ -176,18 +176,20 @@ async fn examine_lane(config: &Config, network: &Network, name: &str, lane: &Set
 fn judge(verdict: &Verdict, reason: &str) -> Checked {
     match verdict {
         // To refuse the made-up token, the provider must have taken the key and the message.
-        Verdict::Accepted | Verdict::Partial { .. } | Verdict::Dead | Verdict::Doubtful(Doubt::Dead) => {
-            good("it answers, and takes the key")
-        }
+        Verdict::Accepted
+        | Verdict::Partial { .. }
+        | Verdict::Dead
+        | Verdict::Doubtful(Doubt::Dead | Doubt::Malformed) => good("it answers, and takes the key"),
         Verdict::Refused | Verdict::Doubtful(Doubt::Refused) => doubtful(reason),
-        Verdict::Throttled { .. } | Verdict::DeviceBusy { .. } | Verdict::Error { .. } => {
-            doubtful(format!("{reason}; try again later"))
-        }
+        Verdict::Throttled { .. }
+        | Verdict::Limited { .. }
+        | Verdict::DeviceBusy { .. }
+        | Verdict::Error { .. } => doubtful(format!("{reason}; try again later")),
         Verdict::Outage { .. } | Verdict::Unknown => {
             bail!("{reason}; check the endpoint, the firewall and HTTPS_PROXY")
         }
         Verdict::Unprocessed => bail!("{reason}; check the key and the clock"),
-        Verdict::Misconfigured => bail!("{reason}"),
+        Verdict::Misconfigured | Verdict::Doubtful(Doubt::Denied) => bail!("{reason}"),
     }
 }
 

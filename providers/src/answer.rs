@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt, time::Duration};
 
 use bytes::Bytes;
+use jiff::Timestamp;
 
 /// The end of one request.
 #[derive(Clone)]
@@ -13,6 +14,8 @@ pub struct Answer {
     pub reason: Cow<'static, str>,
     /// What the provider's support asks for, where a request has such an id.
     pub request_id: Option<String>,
+    /// For [`Verdict::Dead`], since when, if the provider says. A token that was registered later is alive.
+    pub dead_since: Option<Timestamp>,
     /// The HTTP status and body, if a response came.
     pub response: Option<(u16, Bytes)>,
 }
@@ -20,7 +23,7 @@ pub struct Answer {
 impl Answer {
     /// An answer that no response came with.
     pub fn new(verdict: Verdict, reason: impl Into<Cow<'static, str>>) -> Self {
-        Self { verdict, reason: reason.into(), request_id: None, response: None }
+        Self { verdict, reason: reason.into(), request_id: None, dead_since: None, response: None }
     }
 
     pub(crate) fn outage(reason: impl Into<Cow<'static, str>>) -> Self {
@@ -62,6 +65,8 @@ pub enum Verdict {
     Doubtful(Doubt),
     /// This device has had too many messages; the provider as a whole is fine.
     DeviceBusy { retry_after: Option<Duration> },
+    /// Too many messages, without a word of whether the limit is the device's or the app's.
+    Limited { retry_after: Option<Duration> },
     /// The provider's own report of an internal error, which can follow a delivery.
     Error { retry_after: Option<Duration> },
     /// The app is over its quota.
@@ -81,6 +86,10 @@ pub enum Verdict {
 pub enum Doubt {
     /// The tokens are dead. Any message accepted under the same credentials settles it.
     Dead,
+    /// The tokens are no tokens, unless the payload is at fault. An acceptance of the same payload settles it.
+    Malformed,
     /// These devices fail and keep their tokens. An acceptance of the same payload settles it.
     Refused,
+    /// The same, but the provider blames the app or the text, so it holds only while others are accepted.
+    Denied,
 }

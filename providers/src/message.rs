@@ -15,8 +15,10 @@ pub struct Message {
     pub data: BTreeMap<String, String>,
     /// A later message with the same tag replaces this one on the phone.
     pub tag: String,
-    /// Names the campaign in the provider's analytics and in the message's data.
+    /// Names the campaign in the message's data.
     pub label: String,
+    /// What the provider's analytics count it under.
+    pub analytics_label: String,
     /// How long after `sent_at` the provider may keep the message for a phone that is offline.
     pub lifetime: Duration,
     pub sent_at: Timestamp,
@@ -26,6 +28,10 @@ pub struct Message {
     pub category: Option<String>,
     /// Huawei's `LOW` or `NORMAL`.
     pub importance: Option<String>,
+    /// What an iPhone plays. Without one, it is silent.
+    pub sound: Option<String>,
+    /// A real message to a tester's phone.
+    pub is_test: bool,
     /// Makes the request a probe, which reaches no device. APNs then checks the set-up but not the token.
     pub validate_only: bool,
 }

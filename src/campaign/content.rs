@@ -52,13 +52,14 @@ impl Content {
             link,
             data,
             tag: format!("fanfare-{label}"),
+            analytics_label: label.clone(),
             label,
             lifetime: kind.lifetime,
             sent_at: now.into(),
             channel: kind.channel.clone(),
             category: kind.category.clone(),
             importance: kind.importance.clone(),
-            validate_only: false,
+            ..Message::default()
         }
     }
 

@@ -33,7 +33,7 @@ pub struct Feed {
     fingerprint: String,
     has_acceptance: AtomicBool,
     /// For each kind of [`Doubt`], whether such refusals turned out to be the devices' own.
-    rulings: [OnceCell<bool>; 2],
+    rulings: [OnceCell<bool>; 4],
 }
 
 impl Feed {

@@ -123,7 +123,7 @@ async fn land<A: Account>(
         Verdict::Dead => Step::Retire,
         Verdict::Refused => Step::Fail,
         Verdict::Doubtful(doubt) => Step::Doubt(doubt),
-        Verdict::DeviceBusy { .. } => Step::Strike,
+        Verdict::DeviceBusy { .. } | Verdict::Limited { .. } => Step::Strike,
         Verdict::Error { .. } if is_provider_sound().await => Step::Strike,
         Verdict::Outage { .. } if is_provider_sound().await => Step::Bounce,
         Verdict::Error { .. } | Verdict::Outage { .. } | Verdict::Throttled { .. } | Verdict::Unprocessed => {
@@ -157,8 +157,8 @@ impl Step {
     /// What a doubtful refusal comes to, if the set-up is right.
     pub fn beyond(doubt: Doubt) -> Self {
         match doubt {
-            Doubt::Dead => Self::Retire,
-            Doubt::Refused => Self::Fail,
+            Doubt::Dead | Doubt::Malformed => Self::Retire,
+            Doubt::Refused | Doubt::Denied => Self::Fail,
         }
     }
 

@@ -18,7 +18,13 @@ pub(super) fn read(reply: Reply, is_probe: bool) -> Reading {
     let passed = reply.status == 200 || (is_probe && code == "BadDeviceToken");
     let (verdict, reason) = if passed { (Verdict::Accepted, "".into()) } else { refusal(&reply, code) };
     let unauthorized = code == "ExpiredProviderToken";
-    let answer = Answer { verdict, reason, request_id: None, response: Some((reply.status, reply.body)) };
+    let answer = Answer {
+        verdict,
+        reason,
+        request_id: None,
+        dead_since: None,
+        response: Some((reply.status, reply.body)),
+    };
     if unauthorized { Reading::Unauthorized(answer) } else { Reading::Final(answer) }
 }
 

@@ -42,7 +42,13 @@ pub(super) fn read(reply: Reply) -> Reading {
     let (verdict, reason) =
         if reply.status == 200 { (Verdict::Accepted, "".into()) } else { refusal(&reply) };
     let unauthorized = verdict == Verdict::Unprocessed;
-    let answer = Answer { verdict, reason, request_id: None, response: Some((reply.status, reply.body)) };
+    let answer = Answer {
+        verdict,
+        reason,
+        request_id: None,
+        dead_since: None,
+        response: Some((reply.status, reply.body)),
+    };
     if unauthorized { Reading::Unauthorized(answer) } else { Reading::Final(answer) }
 }
 

@@ -41,7 +41,8 @@ pub(super) fn read(reply: Reply, tokens: &[Bytes]) -> Reading {
     };
     let unauthorized = verdict == Verdict::Unprocessed || code == Some(80600003);
     let request_id = body.request_id.filter(|id| !id.is_empty());
-    let answer = Answer { verdict, reason, request_id, response: Some((reply.status, reply.body)) };
+    let answer =
+        Answer { verdict, reason, request_id, dead_since: None, response: Some((reply.status, reply.body)) };
     if unauthorized { Reading::Unauthorized(answer) } else { Reading::Final(answer) }
 }
 
