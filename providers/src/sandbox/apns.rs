@@ -5,8 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::request::Parts;
-use jiff::Timestamp;
+use http::{HeaderValue, request::Parts};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{
@@ -54,35 +54,39 @@ impl Dialect for Apns {
         Some(Submission { tokens: vec![token.into()], validate_only, flaw })
     }
 
-    fn refuse(refusal: Refusal, _: u64) -> Response {
-        match refusal {
+    fn refuse(refusal: Refusal, serial: u64) -> Response {
+        let response = match refusal {
             Refusal::Unavailable => error(503, "ServiceUnavailable"),
             Refusal::Internal => error(500, "InternalServerError"),
             Refusal::Unauthorized => error(403, "ExpiredProviderToken"),
             Refusal::WrongKey => error(403, "InvalidProviderToken"),
+            Refusal::WrongKeyEnvironment => error(403, "BadEnvironmentKeyInToken"),
             Refusal::WrongProject => error(400, "TopicDisallowed"),
             // Apple documents no overall quota, so this is a gateway's.
-            Refusal::OverQuota => world::empty(429),
-            Refusal::BadPayload => error(400, "InvalidPushType"),
+            Refusal::OverQuota => return world::empty(429),
+            Refusal::BadPayload | Refusal::SensitiveText => error(400, "InvalidPushType"),
             Refusal::TooBig => error(413, "PayloadTooLarge"),
             Refusal::TokenCount => error(400, "MissingDeviceToken"),
-        }
+        };
+        with_id(response, serial)
     }
 
-    fn answer(send: &Submission, devices: &[Device], app: &App, _: u64) -> Response {
-        match devices {
+    fn answer(send: &Submission, devices: &[Device], app: &App, serial: u64) -> Response {
+        let response = match devices {
             _ if send.validate_only => error(400, "BadDeviceToken"),
             _ if send.tokens.iter().any(|token| is_foreign(token, &app.name)) => {
                 error(400, "DeviceTokenNotForTopic")
             }
             [Device::Malformed | Device::Mismatched] => error(400, "BadDeviceToken"),
             [Device::Dead] => {
-                let body = json!({"reason": "Unregistered", "timestamp": Timestamp::now().as_millisecond()});
+                let since = Timestamp::now() - SignedDuration::from_hours(1);
+                let body = json!({"reason": "Unregistered", "timestamp": since.as_millisecond()});
                 world::json(410, body.to_string())
             }
             [Device::Busy] => error(429, "TooManyRequests"),
             _ => world::empty(200),
-        }
+        };
+        with_id(response, serial)
     }
 }
 
@@ -107,6 +111,12 @@ fn is_well_formed(head: &Parts, body: &[u8]) -> bool {
     matches_its_type
         && header(head, "apns-expiration").bytes().all(|byte| byte.is_ascii_digit())
         && header(head, "apns-collapse-id").len() <= 64
+}
+
+fn with_id(mut response: Response, serial: u64) -> Response {
+    let id = HeaderValue::try_from(format!("5a4db0c5-0000-4000-8000-{serial:012x}"));
+    response.headers_mut().insert("apns-id", id.expect("a UUID is plain text"));
+    response
 }
 
 fn error(status: u16, reason: &str) -> Response {

@@ -23,22 +23,30 @@ pub struct Faults {
     pub quota_per_second: Option<u64>,
     /// Throttles without `Retry-After`.
     pub window_quota: Option<WindowQuota>,
+    /// Throttles one real send, without `Retry-After`, once so many devices have been sent to.
+    pub throttle_once_after: Option<u64>,
     /// Requests are tallied, and neither accepted nor answered.
     pub black_hole: bool,
     /// A gateway's HTML 502.
     pub bad_gateway: bool,
     /// The provider's own 503.
     pub unavailable: bool,
+    /// The provider's own 500 for every real send, while probes pass.
+    pub sends_fail: bool,
     /// The token endpoint answers an HTML 502.
     pub token_endpoint_down: bool,
     /// Every access token is refused, however fresh.
     pub unauthorized: bool,
     /// FCM's 403, Huawei's 80300002 or APNs' `TopicDisallowed`.
     pub wrong_project: bool,
+    /// APNs' `BadEnvironmentKeyInToken`. The other providers have one environment.
+    pub wrong_key_environment: bool,
     /// An empty 404.
     pub wrong_path: bool,
     /// Every token behaves as `mismatch-` does.
     pub wrong_sender: bool,
+    /// Every token behaves as `malformed-` does.
+    pub tokens_refused: bool,
     /// FCM's 400, Huawei's 80100003 or APNs' `InvalidPushType`.
     pub payload_refused: bool,
 }

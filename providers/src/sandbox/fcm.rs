@@ -89,11 +89,10 @@ impl Dialect for Fcm {
     }
 
     fn refuse(refusal: Refusal, _: u64) -> Response {
-        let invalid = |text, details: &[Value]| error(400, "INVALID_ARGUMENT", text, details);
         match refusal {
             Refusal::Unavailable => error(503, "UNAVAILABLE", "Try again later.", &[code("UNAVAILABLE")]),
             Refusal::Internal => error(500, "INTERNAL", "Something broke.", &[code("INTERNAL")]),
-            Refusal::Unauthorized | Refusal::WrongKey => {
+            Refusal::Unauthorized | Refusal::WrongKey | Refusal::WrongKeyEnvironment => {
                 error(401, "UNAUTHENTICATED", "The bearer is no good.", &[info("ACCESS_TOKEN_EXPIRED")])
             }
             Refusal::WrongProject => error(403, "PERMISSION_DENIED", "This account may not send here.", &[]),
@@ -103,7 +102,9 @@ impl Dialect for Fcm {
                 "The project's quota is spent.",
                 &[info("RATE_LIMIT_EXCEEDED")],
             ),
-            Refusal::BadPayload => invalid("The message is malformed.", &[code("INVALID_ARGUMENT")]),
+            Refusal::BadPayload | Refusal::SensitiveText => {
+                invalid("The message is malformed.", &[code("INVALID_ARGUMENT")])
+            }
             Refusal::TooBig => invalid("The message is too big.", &[]),
             Refusal::TokenCount => invalid("The message has no recipient.", &[violation("message")]),
         }
@@ -112,9 +113,23 @@ impl Dialect for Fcm {
     fn answer(send: &Submission, devices: &[Device], app: &App, serial: u64) -> Response {
         match devices {
             [Device::Dead] => error(404, "NOT_FOUND", "No such entity.", &[code("UNREGISTERED")]),
+            // FCM has two ways to say this, so a sender must cope with either.
+            [Device::Malformed] if serial.is_multiple_of(2) => {
+                invalid("An argument is invalid.", &[code("INVALID_ARGUMENT"), violation("message.token")])
+            }
             [Device::Malformed] => {
-                let details = [code("INVALID_ARGUMENT"), violation("message.token")];
-                error(400, "INVALID_ARGUMENT", "An argument is invalid.", &details)
+                invalid("That is not a valid FCM registration token.", &[code("INVALID_ARGUMENT")])
+            }
+            &[Device::RefusedByApple(status, reason)] => {
+                let apple = json!({
+                    "@type": "type.googleapis.com/google.firebase.fcm.v1.ApnsError",
+                    "statusCode": status,
+                    "reason": reason,
+                });
+                invalid(
+                    "An argument is invalid.",
+                    &[code("INVALID_ARGUMENT"), violation("message.token"), apple],
+                )
             }
             [Device::Mismatched] => {
                 error(403, "PERMISSION_DENIED", "Another sender's token.", &[code("SENDER_ID_MISMATCH")])
@@ -128,6 +143,9 @@ impl Dialect for Fcm {
                 "Too many messages for this device.",
                 &[code("QUOTA_EXCEEDED")],
             ),
+            [Device::Limited] => {
+                error(429, "RESOURCE_EXHAUSTED", "A quota is spent.", &[code("QUOTA_EXCEEDED")])
+            }
             _ => {
                 let id: &dyn std::fmt::Display =
                     if send.validate_only { &"fake_message_id" } else { &serial };
@@ -143,6 +161,10 @@ fn error(http: u16, status: &str, text: &str, details: &[Value]) -> Response {
         error["details"] = details.into();
     }
     world::json(http, format!(r#"{{"error":{error}}}"#))
+}
+
+fn invalid(text: &str, details: &[Value]) -> Response {
+    error(400, "INVALID_ARGUMENT", text, details)
 }
 
 fn code(code: &str) -> Value {

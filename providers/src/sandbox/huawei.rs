@@ -40,9 +40,12 @@ impl Dialect for Huawei {
             Refusal::OverQuota => return world::empty(503),
             Refusal::Unavailable => return result(503, "81000001", "Try again later", serial),
             Refusal::Internal => (500, "81000001", "Something broke"),
-            Refusal::Unauthorized | Refusal::WrongKey => (401, "80200003", "The access token has expired"),
+            Refusal::Unauthorized | Refusal::WrongKey | Refusal::WrongKeyEnvironment => {
+                (401, "80200003", "The access token has expired")
+            }
             Refusal::WrongProject => (400, "80300002", "This app may not send"),
             Refusal::BadPayload => (400, "80100003", "The message is malformed"),
+            Refusal::SensitiveText => (400, "80100016", "The text is sensitive"),
             Refusal::TooBig => (400, "80300008", "The message is too big"),
             Refusal::TokenCount => (400, "80300010", "Name 1 to 1,000 tokens"),
         };

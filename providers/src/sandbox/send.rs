@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{
-    Entry, Tally, WindowQuota,
+    Entry, Faults, Tally, WindowQuota,
     device::{Device, is_foreign},
     keys::{App, Keys},
     world::{self, Condition, Link, Response, State, World},
@@ -61,9 +61,11 @@ pub(super) enum Refusal {
     Unauthorized,
     /// The access token was signed with a key that is not the app's.
     WrongKey,
+    WrongKeyEnvironment,
     WrongProject,
     OverQuota,
     BadPayload,
+    SensitiveText,
     TooBig,
     TokenCount,
 }
@@ -120,9 +122,8 @@ pub(super) fn take<D: Dialect>(world: &World, link: &Link, app_id: &str, head: &
         return Plan::RefuseStream;
     }
 
-    let outcome = admit::<D>(condition, link, &caller, app_id, &send).and_then(|caller| {
-        Ok((caller, reach_devices(tally, D::PROVIDER, app, &send, condition.faults.wrong_sender)?))
-    });
+    let outcome = admit::<D>(condition, link, &caller, app_id, &send)
+        .and_then(|caller| Ok((caller, reach_devices(tally, D::PROVIDER, app, &send, &condition.faults)?)));
     let devices = outcome.as_ref().map_or(&[][..], |(_, devices)| devices);
     let throttled = matches!(outcome, Err(Obstacle::OverSecondQuota | Obstacle::Refusal(Refusal::OverQuota)));
     let at = Timestamp::now();
@@ -158,7 +159,7 @@ pub(super) fn header<'a>(head: &'a Parts, name: &str) -> &'a str {
 
 /// The checks that concern the whole request, from the network inwards.
 fn admit<'a, D: Dialect>(
-    Condition { faults, second, window, .. }: &mut Condition,
+    Condition { faults, devices_sent, second, window, .. }: &mut Condition,
     link: &Link,
     caller: &'a Result<Arc<App>, Refusal>,
     app_id: &str,
@@ -171,6 +172,8 @@ fn admit<'a, D: Dialect>(
     stop_if(faults.unavailable, Refusal::Unavailable.into())?;
     stop_if(faults.unauthorized, Refusal::Unauthorized.into())?;
     let caller = caller.as_deref().map_err(|&refusal| refusal)?;
+    let has_environments = D::PROVIDER == Provider::Apns;
+    stop_if(faults.wrong_key_environment && has_environments, Refusal::WrongKeyEnvironment.into())?;
     link.authenticated.store(true, Relaxed);
     stop_if(faults.wrong_project || D::app_id(caller) != app_id, Refusal::WrongProject.into())?;
 
@@ -182,21 +185,30 @@ fn admit<'a, D: Dialect>(
     if let Some(quota) = faults.window_quota {
         stop_if(!window.admit(quota, devices, Instant::now()), Refusal::OverQuota.into())?;
     }
+    if !send.validate_only {
+        let is_due = faults.throttle_once_after.take_if(|after| *devices_sent >= *after).is_some();
+        stop_if(is_due, Refusal::OverQuota.into())?;
+        *devices_sent += devices;
+        stop_if(faults.sends_fail, Refusal::Internal.into())?;
+    }
     stop_if(faults.payload_refused, Refusal::BadPayload.into())?;
     send.flaw.map_or(Ok(caller), |flaw| Err(flaw.into()))
 }
 
-/// No provider reports an internal error by token, so one such device fails its whole request.
+/// No provider reports an internal error or a denial by token, so one such device fails its whole request.
 fn reach_devices(
     tally: &mut Tally,
     provider: Provider,
     app: &str,
     send: &Submission,
-    wrong_sender: bool,
+    faults: &Faults,
 ) -> Result<Vec<Device>, Obstacle> {
     let reach = |token: &Cow<str>| {
-        if wrong_sender || is_foreign(token, app) {
+        if faults.wrong_sender || is_foreign(token, app) {
             return Device::Mismatched;
+        }
+        if faults.tokens_refused {
+            return Device::Malformed;
         }
         Device::of(token, provider, || {
             !send.validate_only && !mem::replace(&mut tally.counts_mut(app, provider, token).has_failed, true)
@@ -205,6 +217,8 @@ fn reach_devices(
     match send.tokens.iter().map(reach).collect::<Vec<_>>() {
         devices if devices.contains(&Device::Bouncing) => Err(Obstacle::BadGateway),
         devices if devices.contains(&Device::Failing) => Err(Refusal::Internal.into()),
+        devices if devices.contains(&Device::Denied) => Err(Refusal::WrongProject.into()),
+        devices if devices.contains(&Device::Sensitive) => Err(Refusal::SensitiveText.into()),
         devices => Ok(devices),
     }
 }

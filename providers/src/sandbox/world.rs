@@ -55,6 +55,8 @@ pub(super) struct Bearer {
 pub(super) struct Condition {
     pub faults: Faults,
     pub arrivals: u64,
+    /// The devices of the real sends that passed the quotas.
+    pub devices_sent: u64,
     pub second: Meter,
     pub window: Meter,
 }

@@ -53,6 +53,27 @@ async fn another_process_can_drive_it() {
 }
 
 #[tokio::test]
+async fn probes_pass_while_real_sends_fail() {
+    for provider in ALL {
+        let mut rig = Rig::start(provider).await;
+        rig.set(Faults { sends_fail: true, ..Faults::default() });
+        assert_eq!(rig.verdict("plain").await, ERROR);
+        rig.payload = rig.settings.payload(&Message { validate_only: true, ..message() }).unwrap();
+        assert_eq!((rig.verdict("plain").await, rig.totals().accepted), (Verdict::Accepted, 0));
+    }
+}
+
+#[tokio::test]
+async fn one_request_is_throttled_after_so_many_devices() {
+    let rig = Rig::start(Provider::Fcm).await;
+    rig.set(Faults { throttle_once_after: Some(2), ..Faults::default() });
+    for sent in 0..6 {
+        let expected = if sent == 2 { Verdict::Throttled { retry_after: None } } else { Verdict::Accepted };
+        assert_eq!(rig.verdict("plain").await, expected, "{sent}");
+    }
+}
+
+#[tokio::test]
 async fn foreign_client_is_held_to_fcms_rules() {
     let rig = Rig::start(Provider::Fcm).await;
     let bearer = rig.sandbox.access_token("demo");
