@@ -15,6 +15,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 pub(crate) struct Reply {
     pub status: u16,
     pub retry_after: Option<Duration>,
+    /// The provider's id of the request, where it comes in a header.
+    pub id: Option<Box<str>>,
     /// As much as arrived, which may not be all.
     pub body: Bytes,
 }
@@ -34,6 +36,7 @@ impl Reply {
         Self {
             status: status.as_u16(),
             retry_after: retry_after.and_then(|value| wait(value, Timestamp::now())),
+            id: None,
             body: Bytes::new(),
         }
     }
@@ -75,6 +78,12 @@ pub(crate) fn unexplained(status: u16, retry_after: Option<Duration>) -> Meaning
         _ => (Verdict::Misconfigured, "check `endpoint` and the credentials"),
     };
     (verdict, format!("HTTP {status}: {advice}").into())
+}
+
+/// Apple's one word for a refusal, or nothing. Any other text might hold a token.
+pub(crate) fn apple_code(reason: &str) -> &str {
+    let is_word = reason.len() <= 40 && reason.bytes().all(|byte| byte.is_ascii_alphabetic());
+    if is_word { reason } else { "" }
 }
 
 /// Reads `Retry-After`, which is either seconds or a date.

@@ -5,7 +5,7 @@ use http::Uri;
 use super::{Settings, jwt::SigningKey, reply};
 use crate::{
     Answer, Network, Payload, SetupError, Verdict,
-    pool::{PooledClient, Wire},
+    pool::{Policy, PooledClient, Wire},
     reply::{Reading, Reply},
     setup::fingerprint,
 };
@@ -42,6 +42,10 @@ impl Apns {
 }
 
 impl Wire for Apns {
+    /// Apple asks that a burst be spread, and one connection would otherwise carry a whole campaign.
+    const POLICY: Policy =
+        Policy { spread: 4, id_header: Some("apns-id"), spoils_connection: reply::spoils_connection };
+
     fn uri(&self, payload: &Payload, token: &[u8]) -> Result<Uri, Answer> {
         self.device(if payload.is_probe() { NOBODY } else { token }).ok_or_else(|| {
             Answer::new(Verdict::Refused, "the token is not an APNs token; register it in hexadecimal")
@@ -50,9 +54,5 @@ impl Wire for Apns {
 
     fn read(reply: Reply, is_probe: bool) -> Reading {
         reply::read(reply, is_probe)
-    }
-
-    fn spoils_connection(reply: &Reply) -> bool {
-        reply::spoils_connection(reply)
     }
 }

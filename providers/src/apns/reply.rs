@@ -1,19 +1,44 @@
 //! What APNs' replies mean. A token is dead only when the body says so, never by the status alone.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::{
     Answer, Doubt, Verdict,
     reply::{self, Meaning, Reading, Reply},
 };
 
-#[derive(Deserialize)]
+/// How long a connection is trusted to know which topics its key may send to.
+const TOPICS_FRESH_FOR: Duration = Duration::from_secs(30);
+
+#[derive(Default, Deserialize)]
 struct Body<'a> {
     reason: &'a str,
+    /// Of any type, so that an odd one does not hide the reason.
+    #[serde(default)]
+    timestamp: Value,
+}
+
+impl<'a> Body<'a> {
+    fn of(reply: &'a Reply) -> Self {
+        if reply.status == 200 {
+            return Self::default();
+        }
+        serde_json::from_slice(&reply.body).unwrap_or_default()
+    }
+
+    fn code(&self) -> &'a str {
+        reply::apple_code(self.reason)
+    }
 }
 
 pub(super) fn read(reply: Reply, is_probe: bool) -> Reading {
-    let code = code(&reply);
+    let body = Body::of(&reply);
+    let code = body.code();
     // A probe names no real device, so this refusal is the best that it can get.
     let passed = reply.status == 200 || (is_probe && code == "BadDeviceToken");
     let (verdict, reason) = if passed { (Verdict::Accepted, "".into()) } else { refusal(&reply, code) };
@@ -21,8 +46,8 @@ pub(super) fn read(reply: Reply, is_probe: bool) -> Reading {
     let answer = Answer {
         verdict,
         reason,
-        request_id: None,
-        dead_since: None,
+        request_id: reply.id.as_deref().filter(|id| is_uuid(id)).map(String::from),
+        dead_since: body.timestamp.as_i64().and_then(|time| Timestamp::from_millisecond(time).ok()),
         response: Some((reply.status, reply.body)),
     };
     if unauthorized { Reading::Unauthorized(answer) } else { Reading::Final(answer) }
@@ -30,20 +55,18 @@ pub(super) fn read(reply: Reply, is_probe: bool) -> Reading {
 
 /// A connection is bound to the key and the topics of its first push, and limits how often its access
 /// token may change. So whatever mends one of these refusals takes effect on a new connection.
-pub(super) fn spoils_connection(reply: &Reply) -> bool {
-    match code(reply) {
-        "IdleTimeout" | "Shutdown" | "TopicDisallowed" | "TooManyProviderTokenUpdates" => true,
+pub(super) fn spoils_connection(reply: &Reply, dialled_at: Instant) -> bool {
+    match Body::of(reply).code() {
+        "IdleTimeout" | "Shutdown" | "TooManyProviderTokenUpdates" => true,
+        // Single devices draw this too, and must not cost a connection each.
+        "TopicDisallowed" => dialled_at.elapsed() >= TOPICS_FRESH_FOR,
         code => reply.status == 403 && !code.is_empty(),
     }
 }
 
-/// APNs' one word for a refusal, or nothing. Any other text might hold a token.
-fn code(reply: &Reply) -> &str {
-    if reply.status == 200 {
-        return "";
-    }
-    let is_word = |code: &&str| code.len() <= 40 && code.bytes().all(|byte| byte.is_ascii_alphabetic());
-    serde_json::from_slice(&reply.body).ok().map(|body: Body| body.reason).filter(is_word).unwrap_or_default()
+/// The id is stored and exported, so nothing else may pass for one.
+fn is_uuid(id: &str) -> bool {
+    id.len() == 36 && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }
 
 fn refusal(&Reply { status, retry_after, .. }: &Reply, code: &str) -> Meaning {
@@ -69,20 +92,15 @@ fn refusal(&Reply { status, retry_after, .. }: &Reply, code: &str) -> Meaning {
             "BadCollapseId" | "BadExpirationDate" | "BadMessageId" | "BadPriority" | "InvalidPushType"
             | "DuplicateHeaders" | "PayloadEmpty" | "MethodNotAllowed",
         ) => (wrong, "APNs refused the request; check `mode`, `extra` and `endpoint`"),
-        (_, "BadTopic" | "MissingTopic" | "TopicDisallowed") => {
-            (wrong, "set `topic` to the app's bundle id, and check that the key may send to it")
-        }
-        (_, "BadEnvironmentKeyIdInToken") => {
+        (_, "BadTopic" | "MissingTopic") => (wrong, "set `topic` to the app's bundle id"),
+        (_, "TopicDisallowed") => (
+            doubtful(Doubt::Denied),
+            "check that `topic` is the app's bundle id, and that the key may send to it",
+        ),
+        // The first is in Apple's table, and the second is what the service says.
+        (_, "BadEnvironmentKeyIdInToken" | "BadEnvironmentKeyInToken") => {
             (wrong, "the key is for the other environment; check `endpoint`")
         }
-        (
-            _,
-            "InvalidProviderToken"
-            | "MissingProviderToken"
-            | "BadCertificate"
-            | "BadCertificateEnvironment"
-            | "Forbidden",
-        ) => (wrong, "APNs refused the key; check `key_file`, `key_id` and `team_id`"),
 
         (_, "ExpiredProviderToken") => (Verdict::Unprocessed, "the access token was refused"),
         (_, "IdleTimeout" | "UnrelatedKeyIdInToken") => (Verdict::Unprocessed, "a new connection is needed"),
@@ -91,6 +109,7 @@ fn refusal(&Reply { status, retry_after, .. }: &Reply, code: &str) -> Meaning {
         }
         // It concerns one server, and must not cost the device its retry.
         (_, "Shutdown") => (Verdict::Outage { retry_after }, "the server is shutting down"),
+        (403, _) => (wrong, "APNs refused the key; check `key_file`, `key_id` and `team_id`"),
         (500.., _) => (Verdict::Error { retry_after }, "APNs failed"),
         _ => (doubtful(Doubt::Refused), "APNs refused the message; check the set-up and `extra`"),
     };
@@ -109,16 +128,20 @@ mod tests {
 
     #[test]
     fn only_refusals_that_stick_to_a_connection_spoil_it() {
-        for (status, code, spoils) in [
-            (400, "IdleTimeout", true),
-            (403, "UnrelatedKeyIdInToken", true),
-            (503, "Shutdown", true),
-            (400, "BadDeviceToken", false),
-            (429, "TooManyRequests", false),
-            (500, "InternalServerError", false),
+        for (status, code, seconds_old, spoils) in [
+            (400, "IdleTimeout", 0, true),
+            (403, "UnrelatedKeyIdInToken", 0, true),
+            (503, "Shutdown", 0, true),
+            (400, "TopicDisallowed", 0, false),
+            (400, "TopicDisallowed", 60, true),
+            (400, "BadDeviceToken", 60, false),
+            (429, "TooManyRequests", 60, false),
+            (500, "InternalServerError", 60, false),
         ] {
-            let reply = Reply { status, retry_after: None, body: format!(r#"{{"reason":"{code}"}}"#).into() };
-            assert_eq!(spoils_connection(&reply), spoils, "{code}");
+            let body = format!(r#"{{"reason":"{code}"}}"#).into();
+            let reply = Reply { status, retry_after: None, id: None, body };
+            let dialled_at = Instant::now() - Duration::from_secs(seconds_old);
+            assert_eq!(spoils_connection(&reply, dialled_at), spoils, "{code}");
         }
     }
 }

@@ -4,6 +4,7 @@ mod client;
 mod oauth;
 mod payload;
 mod reply;
+mod status;
 
 use std::{num::NonZeroU32, path::PathBuf, time::Duration};
 

@@ -1,42 +1,12 @@
 //! What FCM's replies mean. A token is dead only when the body says so, never by the status alone.
 
-use serde::Deserialize;
+use std::time::Duration;
 
+use super::status::{Limit, Status};
 use crate::{
     Answer, Doubt, Verdict,
     reply::{self, Meaning, Reading, Reply},
 };
-
-#[derive(Deserialize)]
-struct Body {
-    error: Status,
-}
-
-/// A `google.rpc.Status`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    status: String,
-    message: String,
-    details: Vec<Detail>,
-}
-
-/// The fields of `FcmError`, `BadRequest` and `QuotaFailure`, no two of which share a name.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Detail {
-    error_code: Option<String>,
-    field_violations: Vec<Violation>,
-    violations: Vec<Violation>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Violation {
-    field: String,
-    subject: String,
-    description: String,
-}
 
 pub(super) fn read(reply: Reply) -> Reading {
     let (verdict, reason) =
@@ -52,12 +22,19 @@ pub(super) fn read(reply: Reply) -> Reading {
     if unauthorized { Reading::Unauthorized(answer) } else { Reading::Final(answer) }
 }
 
-fn refusal(&Reply { status, retry_after, ref body }: &Reply) -> Meaning {
-    let error = serde_json::from_slice(body).map(|body: Body| body.error).unwrap_or_default();
+fn refusal(&Reply { status, retry_after, ref body, .. }: &Reply) -> Meaning {
+    let error = Status::parse(body);
+    // This comes first, because FCM blames the token for whatever Apple refuses.
+    if let (400 | 401 | 429, Some((status, code))) = (status, error.apples_answer()) {
+        return apples_refusal(status, code, retry_after);
+    }
     let doubtful = Verdict::Doubtful(Doubt::Refused);
     let (verdict, reason) = match (status, error.code()) {
         (404, "UNREGISTERED") => (Verdict::Dead, "UNREGISTERED: the app was removed or the token expired"),
-        (400, _) if error.blames_token() => (Verdict::Dead, "INVALID_ARGUMENT: the token is malformed"),
+        (400, _) if error.blames_token() => (
+            Verdict::Doubtful(Doubt::Malformed),
+            "INVALID_ARGUMENT: the token is not valid; if many are not, check `target`, the data and `extra`",
+        ),
         (400 | 413, _) => {
             let part = error.faulty_field().unwrap_or("the message");
             let reason =
@@ -79,10 +56,18 @@ fn refusal(&Reply { status, retry_after, ref body }: &Reply) -> Meaning {
         (404, _) => {
             (Verdict::Misconfigured, "NOT_FOUND: check `endpoint` and the project in `service_account`")
         }
-        (429, _) if error.blames_device() => {
-            (Verdict::DeviceBusy { retry_after }, "QUOTA_EXCEEDED: the device has had too many messages")
-        }
-        (429, _) => (Verdict::Throttled { retry_after }, "QUOTA_EXCEEDED: the project is over its quota"),
+        (429, _) => match error.limit() {
+            Some(Limit::Device) => {
+                (Verdict::DeviceBusy { retry_after }, "QUOTA_EXCEEDED: the device has had too many messages")
+            }
+            Some(Limit::Project) => {
+                (Verdict::Throttled { retry_after }, "QUOTA_EXCEEDED: the project is over its quota")
+            }
+            None => (
+                Verdict::Limited { retry_after },
+                "QUOTA_EXCEEDED: the device or the project is over its limit",
+            ),
+        },
         (503, _) if error.is_own() => (Verdict::Error { retry_after }, "UNAVAILABLE: FCM is overloaded"),
         (500.., _) if error.is_own() => (Verdict::Error { retry_after }, "INTERNAL: FCM failed"),
         _ => return reply::unexplained(status, retry_after),
@@ -90,37 +75,30 @@ fn refusal(&Reply { status, retry_after, ref body }: &Reply) -> Meaning {
     (verdict, reason.into())
 }
 
-impl Status {
-    fn code(&self) -> &str {
-        self.details.iter().find_map(|detail| detail.error_code.as_deref()).unwrap_or_default()
-    }
-
-    /// Whether FCM wrote this, and not a gateway in front of it.
-    fn is_own(&self) -> bool {
-        !self.status.is_empty() || !self.code().is_empty()
-    }
-
-    fn fields(&self) -> impl Iterator<Item = &str> {
-        self.details.iter().flat_map(|detail| &detail.field_violations).map(|violation| &*violation.field)
-    }
-
-    /// A path in the request, which unlike FCM's free text is the same for every device.
-    fn faulty_field(&self) -> Option<&str> {
-        self.fields().find(|field| field.starts_with("message.") && field.len() <= 64)
-    }
-
-    fn blames_token(&self) -> bool {
-        let message = self.message.to_lowercase();
-        self.fields().any(|field| field == "message.token")
-            || (message.contains("registration token") && message.contains("not a valid"))
-            || message.contains("registration token is not valid")
-    }
-
-    fn blames_device(&self) -> bool {
-        let violations = self.details.iter().flat_map(|detail| &detail.violations);
-        let mut texts = violations.flat_map(|v| [&v.subject, &v.description]).chain([&self.message]);
-        texts.any(|text| text.to_lowercase().contains("device"))
-    }
+/// Android phones are served whatever Apple says, so none of this holds the provider.
+fn apples_refusal(status: u16, code: &str, retry_after: Option<Duration>) -> Meaning {
+    let refused = Verdict::Refused;
+    let (verdict, advice) = match (status, code) {
+        (410, _) | (_, "Unregistered") => (Verdict::Dead, "the app was removed or the token expired"),
+        (429, _) | (_, "TooManyRequests") => {
+            (Verdict::DeviceBusy { retry_after }, "the device has had too many messages")
+        }
+        (_, "BadDeviceToken") => {
+            (refused, "check that the app gives Firebase its APNs token with the right environment")
+        }
+        (_, "BadTopic" | "MissingTopic" | "TopicDisallowed" | "DeviceTokenNotForTopic") => {
+            (refused, "check the app's bundle id in Firebase, and that its APNs key may send to it")
+        }
+        (_, "BadEnvironmentKeyIdInToken" | "BadEnvironmentKeyInToken") => {
+            (refused, "give Firebase an APNs key for the environment that the app was built for")
+        }
+        (403, _) => (refused, "renew the project's APNs key in Firebase"),
+        (413, _) | (_, "PayloadTooLarge") => (refused, "shorten the text or the data"),
+        (500.., _) => (refused, "Apple failed; retry later"),
+        _ => (refused, "Apple refused the message; check `extra.apns` and the iPhone app in Firebase"),
+    };
+    let code = if code.is_empty() { &status.to_string() } else { code };
+    (verdict, format!("ApnsError {code}: {advice}").into())
 }
 
 #[cfg(test)]

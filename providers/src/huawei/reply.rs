@@ -47,7 +47,7 @@ pub(super) fn read(reply: Reply, tokens: &[Bytes]) -> Reading {
 }
 
 fn by_code(code: u32, retry_after: Option<Duration>) -> Meaning {
-    let wrong = Verdict::Misconfigured;
+    let (wrong, denied) = (Verdict::Misconfigured, Verdict::Doubtful(Doubt::Denied));
     let (verdict, reason) = match code {
         80300007 => (
             Verdict::Doubtful(Doubt::Dead),
@@ -58,7 +58,7 @@ fn by_code(code: u32, retry_after: Option<Duration>) -> Meaning {
         80100001 | 80100003 => (wrong, "the message is malformed; check `tap_action` and `extra`"),
         80100004 => (wrong, "the message would already have expired; lengthen its lifetime"),
         80100013 => (wrong, "the collapse key is invalid; check `extra`"),
-        80100016 => (wrong, "the content was judged sensitive; reword the message"),
+        80100016 => (denied, "the content was judged sensitive; reword the message"),
         80100018 => (wrong, "the content differs from what was reviewed; send the reviewed text"),
         80100002 => (wrong, "a system message takes one token only; check `extra`"),
         80300008 => {
@@ -66,7 +66,7 @@ fn by_code(code: u32, retry_after: Option<Duration>) -> Meaning {
         }
         80300010 => (wrong, "the request must name 1 to 1,000 tokens; check `endpoint`"),
         80300002 => {
-            (wrong, "the app may not send; enable Push Kit, and check that `client_id` is this app's")
+            (denied, "the app may not send; enable Push Kit, and check that `client_id` is this app's")
         }
         80300011 => (wrong, "the app may not send high-level notifications; lower the importance"),
         80300013 => {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, ready};
 use http::{Method, Request, Uri, header::AUTHORIZATION};
 
-use super::{Pool, Reservation};
+use super::{Policy, Pool, Reservation};
 use crate::{
     Answer, Client, Network, Payload, Slots,
     credentials::{AccessToken, Credentials, Issuer},
@@ -15,15 +15,12 @@ use crate::{
 
 /// What differs between such providers.
 pub(crate) trait Wire: Send + Sync + 'static {
+    const POLICY: Policy = Policy::PLAIN;
+
     /// Where the request for `token` goes. The error is the answer of a request that must not be made.
     fn uri(&self, payload: &Payload, token: &[u8]) -> Result<Uri, Answer>;
 
     fn read(reply: Reply, is_probe: bool) -> Reading;
-
-    /// Whether the connection that gave this reply is of no further use.
-    fn spoils_connection(_: &Reply) -> bool {
-        false
-    }
 }
 
 pub(crate) struct PooledClient<W> {
@@ -38,7 +35,7 @@ impl<W: Wire> PooledClient<W> {
         Self {
             wire: Arc::new(wire),
             credentials: Credentials::new(issuer, network.request_timeout()),
-            pool: Pool::new(origin, network.clone()),
+            pool: Pool::new(origin, W::POLICY, network.clone()),
             fingerprint,
         }
     }
@@ -83,7 +80,7 @@ impl<W: Wire> Slots for PooledSlots<W> {
         let authorization = (AUTHORIZATION, self.access_token.authorization());
         request.headers_mut().extend(payload.headers().iter().cloned().chain([authorization]));
 
-        let exchange = self.streams.send(request, payload.body(tokens), W::spoils_connection);
+        let exchange = self.streams.send(request, payload.body(tokens));
         let (access_token, is_probe) = (self.access_token.clone(), payload.is_probe());
         // An async block would hold the exchange twice, and thousands of these are in flight.
         Box::pin(exchange.map(move |reply| match reply {

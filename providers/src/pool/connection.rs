@@ -17,17 +17,17 @@ use h2::{
     Reason,
     client::{ResponseFuture, SendRequest},
 };
-use http::{Request, Uri};
+use http::{Request, Response, Uri};
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::oneshot,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 use tower_service::Service;
 
-use super::{Shared, transport::Transport};
+use super::{Policy, Shared, transport::Transport};
 use crate::{Answer, Network, network::BoxError, reply::Reply};
 
 /// The most streams to use when a peer allows more, since one cut connection loses them all.
@@ -43,6 +43,8 @@ pub(super) struct Connection {
     sender: SendRequest<Bytes>,
     health: Arc<Health>,
     taken: AtomicUsize,
+    policy: Policy,
+    dialled_at: Instant,
     body_timeout: Duration,
     _driver: AbortOnDropHandle<()>,
 }
@@ -57,7 +59,12 @@ struct Health {
 
 impl Connection {
     /// Returns once the peer has stated its stream limit.
-    pub async fn dial(origin: &Uri, network: &Network, pool: Weak<Shared>) -> Result<Arc<Self>, BoxError> {
+    pub async fn dial(
+        origin: &Uri,
+        policy: Policy,
+        network: &Network,
+        pool: Weak<Shared>,
+    ) -> Result<Arc<Self>, BoxError> {
         let dial = async {
             let socket = TokioIo::new(network.connector("h2").call(origin.clone()).await?);
             let reads = Arc::<AtomicU64>::default();
@@ -73,8 +80,8 @@ impl Connection {
             let driver = tokio::spawn(health.clone().drive(h2, sender.clone(), network.idle, ready));
             let _driver = AbortOnDropHandle::new(driver);
             became_ready.await.map_err(|_| HUNG_UP)?;
-            let body_timeout = network.connect_timeout();
-            Ok(Arc::new(Self { sender, health, taken: 0.into(), body_timeout, _driver }))
+            let (dialled_at, body_timeout) = (Instant::now(), network.connect_timeout());
+            Ok(Arc::new(Self { sender, health, taken: 0.into(), policy, dialled_at, body_timeout, _driver }))
         };
         timeout(network.connect_timeout(), dial).await.map_err(|_| "timed out")?
     }
@@ -106,6 +113,11 @@ impl Connection {
             self.taken.fetch_add(count, SeqCst);
             Streams { sender: self.sender.clone(), connection: self.clone(), count }
         })
+    }
+
+    fn head<B>(&self, response: &Response<B>) -> Reply {
+        let id = self.policy.id_header.and_then(|name| response.headers().get(name)?.to_str().ok());
+        Reply { id: id.map(Into::into), ..Reply::head(response.status(), response.headers()) }
     }
 
     fn release(&self, count: usize) {
@@ -213,16 +225,16 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
-    pub async fn reply(mut self, spoils_connection: fn(&Reply) -> bool) -> Result<Reply, Answer> {
+    pub async fn reply(mut self) -> Result<Reply, Answer> {
         let (mut reply, mut body) = match (&mut self.response).await {
-            Ok(response) => (Reply::head(response.status(), response.headers()), response.into_body()),
+            Ok(response) => (self.connection.head(&response), response.into_body()),
             Err(error) if was_not_processed(&error) => return Err(Answer::unsent()),
             Err(_) => return Err(Answer::cut_off()),
         };
         // A body that stalls must not hide its head. One that is already here arms no timer.
         let chunks = stream::poll_fn(|context| body.poll_data(context));
         timeout(self.connection.body_timeout, reply.read_body(chunks, MAX_BODY)).await.ok();
-        if spoils_connection(&reply) {
+        if (self.connection.policy.spoils_connection)(&reply, self.connection.dialled_at) {
             self.connection.retire();
         }
         Ok(reply)

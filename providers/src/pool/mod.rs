@@ -28,8 +28,24 @@ const USUAL_STREAMS: usize = 100;
 /// How long a failed dial stops the pool from growing, while it has other connections.
 const DIAL_PAUSE: Duration = Duration::from_millis(250);
 
+/// What a provider asks of its connections.
+#[derive(Clone, Copy)]
+pub(crate) struct Policy {
+    /// With more than one, a burst takes turns on at least so many connections.
+    pub spread: usize,
+    /// The response header that identifies a request.
+    pub id_header: Option<&'static str>,
+    /// Whether a connection that was dialled at that time, and gave this reply, is of no further use.
+    pub spoils_connection: fn(&Reply, Instant) -> bool,
+}
+
+impl Policy {
+    pub const PLAIN: Self = Self { spread: 1, id_header: None, spoils_connection: |_, _| false };
+}
+
 pub(crate) struct Pool {
     origin: Uri,
+    policy: Policy,
     network: Network,
     shared: Arc<Shared>,
     /// Serves waiters in order, so that a busy sender cannot keep a probe from the only stream.
@@ -45,7 +61,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    /// Filled from the front, so that writes are batched and the surplus falls idle.
+    /// Filled from the front, so that writes are batched. Unless they take turns, the surplus falls idle.
     connections: Vec<Arc<Connection>>,
     dials: JoinSet<()>,
     /// Counted apart from `dials`, where a task lingers for a moment after it has reported.
@@ -60,8 +76,8 @@ pub(crate) struct Reservation {
 }
 
 impl Pool {
-    pub fn new(origin: Uri, network: Network) -> Self {
-        Self { origin, network, shared: Arc::default(), queue: Default::default() }
+    pub fn new(origin: Uri, policy: Policy, network: Network) -> Self {
+        Self { origin, policy, network, shared: Arc::default(), queue: Default::default() }
     }
 
     /// Reserves up to `wanted` streams, waiting only if none is free.
@@ -102,8 +118,13 @@ impl Pool {
                 reservation.streams.push(streams);
             }
         }
+        let mut dials = state.dials_needed(wanted, missing);
+        if self.policy.spread > 1 && missing < wanted {
+            state.connections.rotate_left(1);
+            dials = dials.max(state.dials_to_spread(self.policy.spread));
+        }
         if may_dial {
-            for _ in 0..state.dials_needed(wanted, missing) {
+            for _ in 0..dials {
                 self.dial(&mut state);
             }
         }
@@ -112,11 +133,11 @@ impl Pool {
 
     fn dial(&self, state: &mut State) {
         while state.dials.try_join_next().is_some() {}
-        let (origin, network) = (self.origin.clone(), self.network.clone());
+        let (origin, policy, network) = (self.origin.clone(), self.policy, self.network.clone());
         let pool = Arc::downgrade(&self.shared);
         state.dialling += 1;
         state.dials.spawn(async move {
-            let dialled = Connection::dial(&origin, &network, pool.clone()).await;
+            let dialled = Connection::dial(&origin, policy, &network, pool.clone()).await;
             Shared::update(&pool, |state| {
                 state.dialling = state.dialling.saturating_sub(1);
                 // Otherwise a peer that hangs up at once would be dialled for ever, with nobody told.
@@ -159,6 +180,12 @@ impl State {
         let target = (2 * (taken + missing)).div_ceil(streams_each).min(MAX_CONNECTIONS);
         target.saturating_sub(open).min(MAX_DIALS).saturating_sub(self.dialling)
     }
+
+    /// It takes a burst to spread: not single requests, nor a key that no connection has widened for.
+    fn dials_to_spread(&self, spread: usize) -> usize {
+        let is_burst = self.connections.iter().any(|connection| connection.taken() > 1);
+        if is_burst { spread.saturating_sub(self.connections.len() + self.dialling) } else { 0 }
+    }
 }
 
 /// APNs allows one stream until it has seen a valid access token. Such a connection is about to widen,
@@ -180,10 +207,9 @@ impl Reservation {
         &mut self,
         request: Request<()>,
         body: Bytes,
-        spoils_connection: fn(&Reply) -> bool,
     ) -> impl Future<Output = Result<Reply, Answer>> + use<> {
         let exchange = self.streams.last_mut().and_then(|streams| streams.send(request, body));
         self.streams.pop_if(|streams| streams.len() == 0);
-        async move { exchange.ok_or_else(Answer::unsent)?.reply(spoils_connection).await }
+        async move { exchange.ok_or_else(Answer::unsent)?.reply().await }
     }
 }

@@ -1,7 +1,7 @@
 //! What only APNs has: the token in the path, no dry run, and connections that are bound to a key.
 
 use super::*;
-use crate::{Provider::Apns, Verdict::*};
+use crate::{Doubt, Provider::Apns, Verdict::*};
 
 #[tokio::test]
 async fn token_that_could_alter_the_path_is_refused_without_a_request() {
@@ -38,7 +38,8 @@ async fn wrong_id_or_topic_is_named_and_changes_the_fingerprint() {
         let others: Vec<_> = toml.lines().filter(|line| !line.starts_with(key)).collect();
         rig.switch_to(settings(Apns, &format!("{key} = 'WRONG12345'\n{}", others.join("\n"))).unwrap());
         let answer = rig.send(&["plain"]).await;
-        assert!(answer.verdict == Misconfigured && answer.reason.contains(key), "{answer:?}");
+        let verdict = if key == "topic" { Doubtful(Doubt::Denied) } else { Misconfigured };
+        assert!(answer.verdict == verdict && answer.reason.contains(key), "{answer:?}");
         assert_ne!(rig.client.fingerprint(), right);
     }
 }
@@ -49,4 +50,31 @@ async fn replacement_for_a_refused_access_token_goes_on_a_new_connection() {
     rig.sandbox.revoke_tokens();
     assert_eq!([rig.verdict("plain").await, rig.verdict("plain").await], [Unprocessed, Accepted]);
     assert_eq!((rig.totals().token_fetches, rig.totals().connections), (2, 2));
+}
+
+#[tokio::test]
+async fn key_of_the_other_environment_is_named() {
+    let rig = Rig::start(Apns).await;
+    rig.set(Faults { wrong_key_environment: true, ..Faults::default() });
+    let answer = rig.send(&["plain"]).await;
+    assert!(answer.verdict == Misconfigured && answer.reason.contains("other environment"), "{answer:?}");
+}
+
+#[tokio::test]
+async fn answer_has_apples_id_and_since_when_the_token_is_dead() {
+    let rig = Rig::start(Apns).await;
+    let (alive, dead) = (rig.send(&["plain"]).await, rig.send(&["dead-1"]).await);
+    assert!(alive.request_id.is_some() && dead.request_id.is_some() && alive.request_id != dead.request_id);
+    let minutes_dead =
+        |answer: Answer| Some(jiff::Timestamp::now().duration_since(answer.dead_since?).as_mins());
+    assert_eq!([alive, dead].map(minutes_dead), [None, Some(60)]);
+}
+
+#[tokio::test]
+async fn denied_devices_do_not_cost_a_connection_each() {
+    let rig = Rig::start(Apns).await;
+    for _ in 0..20 {
+        rig.send(&["denied-1"]).await;
+    }
+    assert_eq!((rig.verdict("plain").await, rig.totals().connections), (Accepted, 1));
 }

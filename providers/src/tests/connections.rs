@@ -8,7 +8,10 @@ use tokio::{
 };
 
 use super::*;
-use crate::{Verdict::*, pool::Pool};
+use crate::{
+    Verdict::*,
+    pool::{Policy, Pool},
+};
 
 const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
 
@@ -62,11 +65,26 @@ async fn pool_waits_for_apns_to_widen_a_connection_instead_of_dialling_more() {
 }
 
 #[tokio::test]
+async fn light_burst_is_spread_over_connections_to_apns_but_not_to_fcm() {
+    for (provider, connections) in [(Provider::Fcm, 1), (Provider::Apns, 4)] {
+        let rig = Rig::warm(provider).await;
+        let burst = async || join_all(write_all(&rig, &tokens(10)).await).await;
+        in_time(async {
+            while rig.totals().connections < connections || rig.totals().requests < 500 {
+                assert!(burst().await.iter().all(|answer| answer.verdict == Accepted));
+            }
+        })
+        .await;
+        assert_eq!(rig.totals().connections, connections);
+    }
+}
+
+#[tokio::test]
 async fn long_idle_connection_is_closed_and_replaced_before_use() {
     let (listener, uri) = bare_peer().await;
     let mut network = Network::new(None, DEADLINE).unwrap();
     network.idle = Duration::from_millis(500);
-    let pool = Pool::new(uri, network);
+    let pool = Pool::new(uri, Policy::PLAIN, network);
     for _ in 0..2 {
         let silent_until_closed = async {
             let (mut socket, _) = listener.accept().await.unwrap();
@@ -137,11 +155,10 @@ async fn only_streams_above_the_go_away_are_unprocessed() {
         socket
     };
     let client = async {
-        let pool = Pool::new(uri.clone(), Network::new(None, DEADLINE).unwrap());
+        let pool = Pool::new(uri.clone(), Policy::PLAIN, Network::new(None, DEADLINE).unwrap());
         let mut streams = pool.reserve(3).await.unwrap();
-        let send = |body: &'static str| {
-            streams.send(http::Request::post(&uri).body(()).unwrap(), body.into(), |_| false)
-        };
+        let send =
+            |body: &'static str| streams.send(http::Request::post(&uri).body(()).unwrap(), body.into());
         let ends = join_all(["first", "second", "third"].map(send)).await.into_iter();
         ends.map(|end| end.map(|reply| reply.status).map_err(|answer| answer.verdict)).collect::<Vec<_>>()
     };

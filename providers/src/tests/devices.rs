@@ -23,7 +23,11 @@ async fn fcm_devices_get_their_verdicts() {
     let table = [
         ("plain", twice(Accepted)),
         ("dead-1", twice(Dead)),
-        ("malformed-1", twice(Dead)),
+        ("malformed-1", twice(Doubtful(Doubt::Malformed))),
+        ("iosdead-1", twice(Dead)),
+        ("iosbad-1", twice(Refused)),
+        ("iosbusy-1", [DeviceBusy { retry_after: None }, Accepted]),
+        ("limited-1", [Limited { retry_after: None }, Accepted]),
         ("once-1", [ERROR, Accepted]),
         ("always-1", twice(ERROR)),
         ("apnskey-1", twice(Refused)),
@@ -42,6 +46,8 @@ async fn huawei_devices_get_their_verdicts() {
         ("once-1", [ERROR, Accepted]),
         ("always-1", twice(ERROR)),
         ("busy-1", twice(Accepted)),
+        ("denied-1", twice(Doubtful(Doubt::Denied))),
+        ("sensitive-1", twice(Doubtful(Doubt::Denied))),
         ("bounce-1", twice(OUTAGE)),
     ];
     check_devices(Provider::Huawei, &table).await;
@@ -56,6 +62,7 @@ async fn apns_devices_get_their_verdicts() {
         ("once-1", [ERROR, Accepted]),
         ("always-1", twice(ERROR)),
         ("mismatch-1", twice(Doubtful(Doubt::Dead))),
+        ("denied-1", twice(Doubtful(Doubt::Denied))),
         ("busy-1", [DeviceBusy { retry_after: None }, Accepted]),
         ("bounce-1", twice(OUTAGE)),
     ];

@@ -12,10 +12,12 @@ async fn each_fault_gets_its_verdict_and_accepts_nobody() {
     let healthy = Faults::default;
     let (dead, refused, unsaid) =
         (Doubtful(Doubt::Dead), Doubtful(Doubt::Refused), Throttled { retry_after: None });
+    let (denied, malformed) = (Doubtful(Doubt::Denied), Doubtful(Doubt::Malformed));
     let table = [
         (Faults { bad_gateway: true, ..healthy() }, [OUTAGE; 3]),
         (Faults { unavailable: true, ..healthy() }, [ERROR; 3]),
-        (Faults { wrong_project: true, ..healthy() }, [const { Misconfigured }; 3]),
+        (Faults { wrong_project: true, ..healthy() }, [Misconfigured, denied.clone(), denied]),
+        (Faults { tokens_refused: true, ..healthy() }, [malformed, dead.clone(), dead.clone()]),
         (Faults { wrong_path: true, ..healthy() }, [const { Misconfigured }; 3]),
         (Faults { wrong_sender: true, ..healthy() }, [refused.clone(), dead.clone(), dead]),
         (Faults { payload_refused: true, ..healthy() }, [refused, Misconfigured, Misconfigured]),

@@ -44,6 +44,8 @@ pub(crate) fn check_replies(file: &str, read: impl Fn(Reply) -> Reading) {
         body: Value,
         verdict: String,
         #[serde(default)]
+        names: String,
+        #[serde(default)]
         unauthorized: bool,
     }
 
@@ -52,11 +54,12 @@ pub(crate) fn check_replies(file: &str, read: impl Fn(Reply) -> Reading) {
         let body = Bytes::from(row.body.as_str().map_or_else(|| row.body.to_string(), String::from));
         let retry_after = row.retry_after.map(Duration::from_secs);
         for status in [row.status].into_iter().chain(row.also_status) {
-            let reading = read(Reply { status, retry_after, body: body.clone() });
+            let reading = read(Reply { status, retry_after, id: None, body: body.clone() });
             assert_eq!(matches!(reading, Reading::Unauthorized(_)), row.unauthorized, "{}", row.case);
             let (Reading::Final(answer) | Reading::Unauthorized(answer)) = reading;
             assert_eq!(format!("{:?}", answer.verdict), row.verdict, "{} under {status}", row.case);
             assert_eq!(answer.reason.is_empty(), answer.verdict == Verdict::Accepted, "{}", row.case);
+            assert!(answer.reason.contains(&row.names), "{}: {}", row.case, answer.reason);
             assert!(!answer.reason.contains("tokA"), "{}", row.case);
         }
     }
@@ -85,6 +88,8 @@ fn message() -> Message {
         body: "5 GB until Sunday".into(),
         tag: "tag-42".into(),
         label: "c42".into(),
+        analytics_label: "a42".into(),
+        sound: Some("default".into()),
         lifetime: Duration::from_secs(3600),
         ..Message::default()
     }
