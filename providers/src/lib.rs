@@ -3,6 +3,7 @@
 //! A provider writes requests and says what each answer means. It never resends, waits or keeps
 //! records: those decisions belong to the engine, which alone knows what has been claimed.
 
+mod alert;
 mod answer;
 pub mod apns;
 mod credentials;

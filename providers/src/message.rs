@@ -15,9 +15,9 @@ pub struct Message {
     pub data: BTreeMap<String, String>,
     /// A later message with the same tag replaces this one on the phone.
     pub tag: String,
-    /// Names the campaign in the message's data.
+    /// Names the campaign in the message's data, and in Huawei's receipts.
     pub label: String,
-    /// What the provider's analytics count it under.
+    /// What Firebase's reports count it under. They take 100 different ones a day.
     pub analytics_label: String,
     /// How long after `sent_at` the provider may keep the message for a phone that is offline.
     pub lifetime: Duration,
@@ -34,6 +34,11 @@ pub struct Message {
     pub is_test: bool,
     /// Makes the request a probe, which reaches no device. APNs then checks the set-up but not the token.
     pub validate_only: bool,
+}
+
+impl Message {
+    /// The sound that the app's `extra` names, or else the iPhone's own.
+    pub const DEFAULT_SOUND: &str = "default";
 }
 
 /// A message that a provider is certain to refuse.

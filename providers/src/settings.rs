@@ -3,7 +3,7 @@
 use std::{num::NonZeroU32, path::Path, sync::Arc, time::Duration};
 
 use crate::{
-    Client, Endpoint, Message, Network, Payload, PayloadError, Provider, SetupError, apns, fcm, huawei,
+    Client, Endpoint, Message, Mode, Network, Payload, PayloadError, Provider, SetupError, apns, fcm, huawei,
 };
 
 #[derive(Clone, Debug)]
@@ -53,6 +53,18 @@ impl Settings {
             Self::Huawei(huawei) => &huawei.client_secret_file,
             Self::Apns(apns) => &apns.key_file,
         }
+    }
+
+    /// A warning about settings that work, but lose messages.
+    pub fn advice(&self) -> Option<String> {
+        let remedy = match self {
+            Self::Fcm(fcm) if !fcm.alerts_iphones() => {
+                "set `iphone_alert = true`, which changes nothing for Android"
+            }
+            Self::Apns(apns) if apns.mode == Mode::Data => "remove `mode` if people should see the messages",
+            _ => return None,
+        };
+        Some(format!("in data mode iPhones get background pushes, which Apple throttles and drops; {remedy}"))
     }
 
     /// Checks `message` and puts it in the provider's terms. Reads no key file.

@@ -81,7 +81,7 @@ mod tests {
     fn a_filled_stencil_is_the_payload_that_would_have_been_built() {
         let each = ["notification", "data"].into_iter().flat_map(|mode| {
             let huawei = json!({"client_id": "1", "client_secret_file": "none", "mode": mode});
-            let fcm = json!({"service_account": "none", "mode": mode});
+            let fcm = json!({"service_account": "none", "mode": mode, "iphone_alert": true});
             let apns = json!({
                 "key_file": "none", "key_id": "KEY1234567", "team_id": "TEAM123456", "topic": "a.b", "mode": mode,
             });

@@ -94,6 +94,10 @@ impl TryFrom<Value> for Extra {
 }
 
 impl Extra {
+    pub(crate) fn has(&self, pointer: &str) -> bool {
+        self.0.pointer(pointer).is_some()
+    }
+
     /// Lays this over `defaults`, and the message's `own` fields over both. It may not touch the
     /// target, the data as a whole, or the provider's `reserved` JSON pointers.
     pub(crate) fn between(
@@ -107,8 +111,7 @@ impl Extra {
         // Either would turn a data message into a notification without a tag.
         let display: &[_] =
             if mode == Mode::Data { &["/notification", "/android/notification"] } else { &[] };
-        if let Some(path) = always.iter().chain(display).chain(reserved).find(|p| self.0.pointer(p).is_some())
-        {
+        if let Some(path) = always.iter().chain(display).chain(reserved).find(|path| self.has(path)) {
             let path = path.replace('/', ".");
             return Err(PayloadError::Invalid(format!("`extra{path}` is not allowed here; remove it")));
         }
@@ -146,15 +149,6 @@ fn merge(base: &mut Map<String, Value>, layer: Map<String, Value>) {
 
 pub(crate) fn given(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
-}
-
-/// The tag as Apple takes it, directly or through FCM.
-pub(crate) fn collapse_id(message: &Message) -> Result<Option<&str>, PayloadError> {
-    const LONGEST: usize = 64;
-    if message.tag.len() > LONGEST {
-        return Err(PayloadError::Invalid(format!("the tag is over {LONGEST} bytes; shorten it")));
-    }
-    Ok(given(&message.tag))
 }
 
 pub(crate) fn is_https(url: &str) -> bool {

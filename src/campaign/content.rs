@@ -57,6 +57,7 @@ impl Content {
             lifetime: kind.lifetime,
             sent_at: now.into(),
             channel: kind.channel.clone(),
+            sound: kind.sound.clone(),
             category: kind.category.clone(),
             importance: kind.importance.clone(),
             ..Message::default()

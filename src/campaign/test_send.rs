@@ -9,6 +9,8 @@ use crate::{Fanfare, Msisdn, Provider, Refusal, one_off};
 
 /// More than this is a campaign, and should be accounted for as one.
 const MOST_NUMBERS: usize = 20;
+/// One for all tests, because Firebase reports only 100 labels a day.
+const ANALYTICS_LABEL: &str = "test";
 
 #[derive(Clone, Debug, Default, Deserialize, clap::Args, utoipa::ToSchema)]
 #[serde(default)]
@@ -63,8 +65,13 @@ pub async fn test(fanfare: &Fanfare, id: CampaignId, target: &TestTarget) -> any
         }
         let client = settings.connect(&network)?;
         for (to, provider, token) in devices {
-            let message =
-                Message { tag: tag.clone(), label: tag.clone(), ..campaign.message_to(fanfare, *to).await? };
+            let message = Message {
+                tag: tag.clone(),
+                label: tag.clone(),
+                analytics_label: ANALYTICS_LABEL.into(),
+                is_test: true,
+                ..campaign.message_to(fanfare, *to).await?
+            };
             let payload = settings.payload(&message)?;
             let answer =
                 one_off::send(&*client, &payload, token.clone(), config.dispatch.request_timeout).await;

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use fanfare_providers::duration;
-use serde::Deserialize;
+use fanfare_providers::{Message, duration, huawei};
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::Value;
 
 pub const DEFAULT_TYPE: &str = "promotion";
 /// The type that no rule can be made to hold back.
@@ -42,8 +43,13 @@ pub struct Type {
     pub single_lifetime: Duration,
     /// The Android notification channel.
     pub channel: Option<String>,
+    /// What an iPhone plays. Without one, it is silent.
+    #[serde(deserialize_with = "sound")]
+    pub sound: Option<String>,
     /// Huawei's category and importance.
+    #[serde(deserialize_with = "category")]
     pub category: Option<String>,
+    #[serde(deserialize_with = "importance")]
     pub importance: Option<String>,
     pub opt_outs: bool,
     pub caps: bool,
@@ -59,6 +65,7 @@ impl Default for Type {
             lifetime: Duration::from_hours(24),
             single_lifetime: Duration::from_mins(5),
             channel: None,
+            sound: Some(Message::DEFAULT_SOUND.into()),
             category: None,
             importance: None,
             opt_outs: true,
@@ -66,5 +73,39 @@ impl Default for Type {
             quiet_hours: true,
             approval: false,
         }
+    }
+}
+
+/// A variable gives `true` and `false` as text.
+fn sound<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let name = match Value::deserialize(deserializer)? {
+        Value::String(name) => name,
+        Value::Bool(is_on) => is_on.to_string(),
+        _ => return Err(D::Error::custom("`sound` must be the name of a sound file in the app, or false")),
+    };
+    Ok(match name.as_str() {
+        "" | "false" => None,
+        "true" => Some(Message::DEFAULT_SOUND.into()),
+        _ => Some(name),
+    })
+}
+
+fn category<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    one_of(huawei::CATEGORIES, deserializer)
+}
+
+fn importance<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    one_of(huawei::IMPORTANCES, deserializer)
+}
+
+/// Gives the value as Huawei spells it. An empty one is the way to take a shipped type's away.
+fn one_of<'de, D: Deserializer<'de>>(known: &[&str], deserializer: D) -> Result<Option<String>, D::Error> {
+    let given = String::deserialize(deserializer)?;
+    match known.iter().find(|value| value.eq_ignore_ascii_case(&given)) {
+        None if !given.is_empty() => Err(D::Error::custom(format!(
+            "Huawei does not know {given:?}; write one of {}",
+            known.join(", ")
+        ))),
+        value => Ok(value.map(|&value| value.into())),
     }
 }

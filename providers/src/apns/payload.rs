@@ -4,10 +4,7 @@ use http::{HeaderName, HeaderValue};
 use serde_json::json;
 
 use super::Settings;
-use crate::{
-    Message, Mode, Payload, PayloadError, Provider,
-    style::{add_part, collapse_id, given},
-};
+use crate::{Message, Mode, Payload, PayloadError, Provider, alert, style::add_part};
 
 const LONGEST_LIFETIME_SECONDS: u64 = 30 * 24 * 3600;
 /// The push type must match the payload, and a background push shows nothing.
@@ -15,7 +12,7 @@ const RESERVED_IN_DATA_MODE: &[&str] = &["/aps/alert", "/aps/badge", "/aps/sound
 
 pub(crate) fn payload(settings: &Settings, message: &Message) -> Result<Payload, PayloadError> {
     let mut own = settings.data_keys.data(message, settings.mode)?;
-    let (aps, reserved) = match settings.mode {
+    let (defaults, aps, reserved) = match settings.mode {
         Mode::Notification if message.title.is_empty() && message.body.is_empty() => {
             return Err(PayloadError::Invalid(
                 "an APNs notification needs a title or a body; give one".into(),
@@ -24,21 +21,23 @@ pub(crate) fn payload(settings: &Settings, message: &Message) -> Result<Payload,
         // An alert has no place for an image: the app's extension fetches it, if it may alter the alert.
         Mode::Notification => {
             add_part(&mut own, &settings.data_keys.image, message.image.as_deref())?;
-            let alert = json!({"title": given(&message.title), "body": given(&message.body)});
-            (json!({"alert": alert, "mutable-content": message.image.as_ref().map(|_| 1)}), &[][..])
+            (alert::defaults(message), json!({"alert": alert::text(message)}), &[][..])
         }
-        Mode::Data => (json!({"content-available": 1}), RESERVED_IN_DATA_MODE),
+        Mode::Data => (json!({}), json!({"content-available": 1}), RESERVED_IN_DATA_MODE),
     };
     if own.insert("aps".into(), aps).is_some() {
         return Err(PayloadError::Invalid(r#"APNs reserves the data key "aps"; choose another"#.into()));
     }
-    let fields = settings.extra.between(json!({}), own.into(), settings.mode, reserved)?;
+    let mut fields = settings.extra.between(json!({"aps": defaults}), own.into(), settings.mode, reserved)?;
+    if settings.mode == Mode::Notification {
+        alert::overrule_sound(fields.get_mut("aps"), message);
+    }
     Payload::without_tokens(Provider::Apns, headers(settings, message)?, fields, message.validate_only)
 }
 
 fn headers(settings: &Settings, message: &Message) -> Result<Vec<(HeaderName, HeaderValue)>, PayloadError> {
     let (push_type, priority, tag) = match settings.mode {
-        Mode::Notification => ("alert", "10", collapse_id(message)?),
+        Mode::Notification => ("alert", "10", alert::collapse_id(message)?),
         Mode::Data => ("background", "5", None),
     };
     let expiration = match message.lifetime.as_secs().min(LONGEST_LIFETIME_SECONDS) {

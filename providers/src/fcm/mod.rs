@@ -28,12 +28,21 @@ pub struct Settings {
     pub target: Target,
     #[serde(default)]
     pub mode: Mode,
+    /// In data mode, iPhones are shown an alert all the same.
+    #[serde(default)]
+    pub iphone_alert: bool,
     #[serde(default)]
     pub data_keys: DataKeys,
     /// The intent-filter action that a tap starts. Without one, a tap opens the app.
     pub tap_action: Option<String>,
     #[serde(default)]
     pub extra: Extra,
+}
+
+impl Settings {
+    pub(crate) fn alerts_iphones(&self) -> bool {
+        self.mode == Mode::Notification || self.iphone_alert
+    }
 }
 
 /// The field that names the device. Google is moving from `token` to `fid`.

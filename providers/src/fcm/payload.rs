@@ -3,10 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::Settings;
-use crate::{
-    Message, Mode, Payload, PayloadError, Provider,
-    style::{collapse_id, given},
-};
+use crate::{Message, Mode, Payload, PayloadError, Provider, alert, style::given};
 
 const LONGEST_LIFETIME_SECONDS: u64 = 28 * 24 * 3600;
 /// Fields that would displace the tag, or repeat one of ours under its other spelling.
@@ -17,40 +14,54 @@ pub(crate) fn payload(settings: &Settings, message: &Message) -> Result<Payload,
     let expiration = message.sent_at.as_second().saturating_add_unsigned(lifetime);
     let mut own = json!({
         "data": settings.data_keys.data(message, settings.mode)?,
-        "fcm_options": {"analytics_label": analytics_label(&message.label)},
+        "fcm_options": {"analytics_label": analytics_label(&message.analytics_label)},
         "android": {"ttl": format!("{lifetime}s")},
         "apns": {"headers": {"apns-expiration": expiration.to_string()}},
     });
-    let defaults = match settings.mode {
+    let mut defaults = match settings.mode {
         Mode::Notification => {
-            add_notification(&mut own, message)?;
-            json!({
-                "android": {"notification": {"click_action": settings.tap_action}},
-                // An iPhone shows the image only if the app's extension may alter the notification.
-                "apns": {"payload": {"aps": {"mutable-content": message.image.as_ref().map(|_| 1)}}},
-            })
+            own["notification"] =
+                json!({"title": given(&message.title), "body": given(&message.body), "image": message.image});
+            own["android"]["notification"] =
+                json!({"tag": given(&message.tag), "channel_id": message.channel});
+            json!({"android": {"notification": {"click_action": settings.tap_action}}})
         }
-        // Only high priority wakes an Android phone, while Apple demands low priority for data.
-        Mode::Data => json!({
-            "android": {"priority": "high"},
-            "apns": {
-                "headers": {"apns-priority": "5", "apns-push-type": "background"},
-                "payload": {"aps": {"content-available": 1}},
-            },
-        }),
+        // Only high priority wakes an Android phone.
+        Mode::Data => json!({"android": {"priority": "high"}}),
     };
-    let fields = settings.extra.between(defaults, own, settings.mode, RESERVED)?;
+    defaults["apns"] = if settings.alerts_iphones() {
+        add_alert(&mut own["apns"], settings, message)?
+    } else {
+        // Apple demands low priority for data.
+        json!({
+            "headers": {"apns-priority": "5", "apns-push-type": "background"},
+            "payload": {"aps": {"content-available": 1}},
+        })
+    };
+    let mut fields = settings.extra.between(defaults, own, settings.mode, RESERVED)?;
+    if settings.alerts_iphones() {
+        alert::overrule_sound(
+            fields.get_mut("apns").and_then(|apns| apns.pointer_mut("/payload/aps")),
+            message,
+        );
+    }
     check_data(&fields)?;
     Payload::new(Provider::Fcm, settings.target.into(), fields, message.validate_only)
 }
 
-fn add_notification(own: &mut Value, message: &Message) -> Result<(), PayloadError> {
-    let tag = collapse_id(message)?;
-    own["notification"] =
-        json!({"title": given(&message.title), "body": given(&message.body), "image": message.image});
-    own["android"]["notification"] = json!({"tag": tag, "channel_id": message.channel});
-    own["apns"]["headers"]["apns-collapse-id"] = json!(tag);
-    Ok(())
+/// Adds the message's own fields to `apns`, and returns those that `extra` may change.
+fn add_alert(apns: &mut Value, settings: &Settings, message: &Message) -> Result<Value, PayloadError> {
+    apns["headers"]["apns-collapse-id"] = json!(alert::collapse_id(message)?);
+    // One field must not go out under both its spellings.
+    let options = if settings.extra.has("/apns/fcmOptions") { "fcmOptions" } else { "fcm_options" };
+    apns[options] = json!({"image": message.image});
+    let mut defaults = json!({"payload": {"aps": alert::defaults(message)}});
+    // FCM makes these itself only for a message that has a notification.
+    if settings.mode == Mode::Data {
+        apns["payload"] = json!({"aps": {"alert": alert::text(message)}});
+        defaults["headers"] = json!({"apns-priority": "10", "apns-push-type": "alert"});
+    }
+    Ok(defaults)
 }
 
 /// A label that FCM would refuse is left out of its analytics rather than fail the message.

@@ -13,6 +13,24 @@ use serde_json::Value;
 pub(crate) use self::{client::Huawei, payload::payload};
 use crate::{DataKeys, Endpoint, Extra, Mode};
 
+pub const CATEGORIES: &[&str] = &[
+    "MARKETING",
+    "IM",
+    "VOIP",
+    "SUBSCRIPTION",
+    "TRAVEL",
+    "HEALTH",
+    "WORK",
+    "ACCOUNT",
+    "EXPRESS",
+    "FINANCE",
+    "DEVICE_REMINDER",
+    "MAIL",
+    "PLAY_VOICE",
+];
+/// Huawei no longer lists `HIGH`, but an app may have been granted it.
+pub const IMPORTANCES: &[&str] = &["LOW", "NORMAL", "HIGH"];
+
 /// The `[apps.NAME.huawei]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -15,7 +15,13 @@ pub(crate) fn payload(settings: &Settings, message: &Message) -> Result<Payload,
     let lifetime = message.lifetime.as_secs().clamp(1, LONGEST_LIFETIME_SECONDS);
     let mut own = json!({
         "data": settings.data_keys.data(message, settings.mode)?,
-        "android": {"ttl": format!("{lifetime}s"), "bi_tag": given(&message.label), "category": message.category},
+        "android": {
+            "ttl": format!("{lifetime}s"),
+            "bi_tag": given(&message.label),
+            "category": message.category,
+            // Exempts a tester's phone from the daily cap, past which Huawei drops messages silently.
+            "target_user_type": message.is_test.then_some(1),
+        },
     });
     let defaults = match settings.mode {
         Mode::Notification => {

@@ -52,14 +52,15 @@ fn fcm_notification_carries_tag_and_lifetime_for_both_platforms() {
         "notification":
             {"title": "Weekend bundle", "body": "5 GB until Sunday", "image": "https://cdn.example/a.png"},
         "data": {"campaign_id": "c42", "link": "wallet://offers"},
-        "fcm_options": {"analytics_label": "c42"},
+        "fcm_options": {"analytics_label": "a42"},
         "android": {
             "ttl": "3600s",
             "notification": {"tag": "tag-42", "channel_id": "offers", "click_action": "OFFER", "defaultSound": true},
         },
         "apns": {
             "headers": {"apns-collapse-id": "tag-42", "apns-expiration": "1800003600"},
-            "payload": {"aps": {"mutable-content": 1}},
+            "payload": {"aps": {"mutable-content": 1, "sound": "default"}},
+            "fcm_options": {"image": "https://cdn.example/a.png"},
         },
     });
     assert_eq!(request(Fcm, style, &full_message()), Ok(expected));
@@ -71,7 +72,7 @@ fn fcm_data_message_is_urgent_and_has_no_tag() {
     let expected = json!({
         "fid": "T",
         "data": {"title": "Weekend bundle", "messageText": "5 GB until Sunday"},
-        "fcm_options": {"analytics_label": "c42"},
+        "fcm_options": {"analytics_label": "a42"},
         "android": {"ttl": "3600s", "priority": "high"},
         "apns": {
             "headers": {"apns-expiration": "3600", "apns-priority": "5", "apns-push-type": "background"},
@@ -79,6 +80,63 @@ fn fcm_data_message_is_urgent_and_has_no_tag() {
         },
     });
     assert_eq!(request(Fcm, style, &message()), Ok(expected));
+}
+
+#[test]
+fn fcm_data_message_can_be_an_alert_on_iphones_alone() {
+    let expected = json!({
+        "token": "T",
+        "data": {
+            "title": "Weekend bundle", "body": "5 GB until Sunday", "image": "https://cdn.example/a.png",
+            "campaign_id": "c42", "link": "wallet://offers",
+        },
+        "fcm_options": {"analytics_label": "a42"},
+        "android": {"ttl": "3600s", "priority": "high"},
+        "apns": {
+            "headers": {
+                "apns-collapse-id": "tag-42", "apns-expiration": "1800003600",
+                "apns-priority": "10", "apns-push-type": "alert",
+            },
+            "payload": {"aps": {
+                "alert": {"title": "Weekend bundle", "body": "5 GB until Sunday"},
+                "mutable-content": 1, "sound": "default",
+            }},
+            "fcm_options": {"image": "https://cdn.example/a.png"},
+        },
+    });
+    assert_eq!(request(Fcm, "mode = 'data'\niphone_alert = true", &full_message()), Ok(expected));
+}
+
+#[test]
+fn iphones_image_joins_the_options_as_extra_spells_them() {
+    let apns =
+        request(Fcm, "extra.apns.fcmOptions.analyticsLabel = 'ios'", &full_message()).unwrap()["apns"].take();
+    assert_eq!(apns["fcmOptions"], json!({"analyticsLabel": "ios", "image": "https://cdn.example/a.png"}));
+    assert_eq!(apns.get("fcm_options"), None);
+}
+
+#[test]
+fn sound_in_extra_stands_unless_the_message_has_its_own_or_none() {
+    for (in_extra, in_message, played) in [
+        ("'app.caf'", Some("default"), json!("app.caf")),
+        ("{ name = 'app.caf', critical = 1 }", Some("default"), json!({"name": "app.caf", "critical": 1})),
+        ("{ name = 'app.caf', critical = 1 }", Some("coin.caf"), json!("coin.caf")),
+        ("'default'", None, Value::Null),
+    ] {
+        let message = Message { sound: in_message.map(Into::into), ..message() };
+        let direct = apns_request(&format!("extra.aps.sound = {in_extra}"), &message);
+        assert_eq!(direct["body"]["aps"]["sound"], played);
+        for mode in ["", "mode = 'data'\niphone_alert = true"] {
+            let style = format!("{mode}\nextra.apns.payload.aps.sound = {in_extra}");
+            assert_eq!(request(Fcm, &style, &message).unwrap()["apns"]["payload"]["aps"]["sound"], played);
+        }
+    }
+}
+
+#[test]
+fn huawei_is_told_which_message_is_a_test() {
+    let test = request(Huawei, "", &Message { is_test: true, ..message() }).unwrap();
+    assert_eq!(test["android"]["target_user_type"], 1);
 }
 
 #[test]
@@ -122,7 +180,7 @@ fn apns_notification_carries_its_data_and_image_beside_the_alert() {
             "campaign_id": "c42", "link": "wallet://offers", "image": "https://cdn.example/a.png",
         },
     });
-    assert_eq!(apns_request("extra.aps.sound = 'default'", &full_message()), expected);
+    assert_eq!(apns_request("", &full_message()), expected);
 }
 
 #[test]

@@ -18,6 +18,23 @@ fn defaults_apply_and_numbers_may_come_as_text() {
 }
 
 #[test]
+fn background_pushes_to_iphones_draw_advice() {
+    let apns = format!("key_file = 'k'\n{APNS_IDS}");
+    for (provider, keys, style, named) in [
+        (Fcm, "service_account = 'k'", "", None),
+        (Fcm, "service_account = 'k'", "mode = 'data'", Some("`iphone_alert = true`")),
+        (Fcm, "service_account = 'k'", "mode = 'data'\niphone_alert = true", None),
+        (Huawei, "client_id = 1\nclient_secret_file = 'k'", "mode = 'data'", None),
+        (Apns, &apns, "", None),
+        (Apns, &apns, "mode = 'data'", Some("`mode`")),
+    ] {
+        let advice = settings(provider, &format!("{keys}\n{style}")).unwrap().advice();
+        assert_eq!(advice.is_some(), named.is_some(), "{provider}: {style}");
+        assert!(advice.zip(named).is_none_or(|(advice, named)| advice.contains(named)));
+    }
+}
+
+#[test]
 fn mistaken_setting_is_named() {
     for (provider, toml, named) in [
         (Fcm, "service_account = 'k'\nrates = 5", "rates"),
