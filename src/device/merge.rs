@@ -91,6 +91,11 @@ impl Registration {
     /// The device as this registration leaves it, if that is a change, and what to call the result.
     pub(super) fn merge(&self, known: Option<&Device>, now: Time) -> (Outcome, Option<Device>) {
         let Some(known) = known else { return (Outcome::Added, Some(self.device(now))) };
+        if known.is_missing()
+            && let Some(merged) = self.merge_missing(known, now)
+        {
+            return merged;
+        }
         let moved = self.msisdn != known.msisdn;
         let mut next = Device { id: known.id, ..self.device(now) };
         // A feed that lacks these columns does not erase them, but a new owner is not the old customer.
@@ -116,6 +121,19 @@ impl Registration {
         };
         next.registered_at = next.registered_at.max(known.registered_at);
         (outcome, matches!(outcome, Outcome::Revived | Outcome::Moved | Outcome::Updated).then_some(next))
+    }
+
+    /// A snapshot's gap says nothing against a device, so the row does what it would have done without the
+    /// gap. `None` if the row contradicts what is known, or has the device as missing too.
+    fn merge_missing(&self, known: &Device, now: Time) -> Option<(Outcome, Option<Device>)> {
+        let active = Device { retired: None, ..known.clone() };
+        match (self.retired_cause.as_deref(), self.merge(Some(&active), now)) {
+            (Some(Retirement::MISSING), _) | (_, (Outcome::Conflict(_), _)) => None,
+            (Some(_), merged) => Some(merged),
+            (None, (_, changed)) => {
+                Some((Outcome::Revived, Some(changed.unwrap_or(Device { stored_at: now, ..active }))))
+            }
+        }
     }
 
     fn adds_to(&self, known: &Device, next: &Device) -> bool {

@@ -76,6 +76,11 @@ impl Device {
         self.registered_at.unwrap_or(self.stored_at)
     }
 
+    /// Retired only because a snapshot lacked it.
+    fn is_missing(&self) -> bool {
+        self.retired.as_ref().is_some_and(|retirement| retirement.cause == Retirement::MISSING)
+    }
+
     pub fn state(&self) -> &'static str {
         if self.retired.is_some() { "retired" } else { "active" }
     }

@@ -80,14 +80,23 @@ impl<'a> Roster<'a> {
     }
 
     fn apply(&mut self, registration: &Registration) -> Outcome {
-        let (outcome, changed) = registration.merge(self.get(&registration.token), self.now);
+        let known = self.get(&registration.token);
+        let (outcome, changed) = registration.merge(known, self.now);
         let Some(mut device) = changed else { return outcome };
+        let missing = known.filter(|known| known.is_missing());
+        let has_moved =
+            outcome == Outcome::Moved || missing.is_some_and(|known| known.msisdn != device.msisdn);
+        // Whoever took its place while it was missing came later, even without a date to show it.
+        let loses_ties =
+            !has_moved && missing.is_some_and(|known| known.registered_at == device.registered_at);
+        let is_later = |rival: &Device| {
+            rival.registered_at > device.registered_at
+                || loses_ties && rival.registered_at == device.registered_at
+        };
         let rivals = self.rivals(&device);
-        if let Some((_, rivalry)) =
-            rivals.iter().find(|(rival, _)| rival.registered_at > device.registered_at)
-        {
+        if let Some((_, rivalry)) = rivals.iter().find(|(rival, _)| is_later(rival)) {
             // It has no place under its new number, but must leave the old one all the same.
-            if outcome == Outcome::Moved {
+            if has_moved {
                 device.retired = Some(Retirement::new(rivalry.cause(), self.now));
                 self.put(device);
             }

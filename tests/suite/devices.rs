@@ -16,6 +16,10 @@ on_both!(
     a_recycled_number_loses_its_earlier_customers_devices,
     a_phone_keeps_only_its_newer_token,
     a_snapshot_retires_what_it_lacks_unless_that_is_suspiciously_much,
+    a_device_that_was_only_missing_returns_with_the_next_file,
+    a_missing_device_returns_only_to_a_place_that_is_still_its_own,
+    a_missing_device_that_is_removed_or_dead_too_stays_retired,
+    only_a_date_or_a_live_registration_moves_registered_at,
     an_export_imports_again_to_the_same_devices,
     apps_keep_their_tokens_apart,
     registering_follows_the_same_rules_and_is_all_or_nothing,
@@ -193,6 +197,89 @@ async fn a_snapshot_retires_what_it_lacks_unless_that_is_suspiciously_much(db: D
     assert_eq!(site.import(&fcm_rows(0..5), "--full --confirm").await["missing"], 13);
     assert_eq!(site.json("device restore --missing-since 2025-01-01").await["restored"], 15);
     assert_eq!(site.run("device export").await, before);
+}
+
+async fn a_device_that_was_only_missing_returns_with_the_next_file(db: Db) {
+    let site = Site::new(db);
+    let (undated, dated) = (format!("{ANA},fcm,a"), format!("{BEN},fcm,b,2025-03-14,ben,p30"));
+    let (short, whole) = (fcm_rows(0..20), format!("{}{undated}\n{dated}", fcm_rows(0..20)));
+    site.import(&whole, "").await;
+    let without_dates = whole.replace(",2025-03-14,ben,p30", "");
+    let with_an_older_date = whole.replace("2025-03-14,ben,p30", "2025-01-01,ben,p20");
+    for (file, flags) in [(&whole, "--full"), (&whole, ""), (&without_dates, ""), (&with_an_older_date, "")] {
+        assert_eq!(site.import(&short, "--full").await, json!({"unchanged": 20, "missing": 2}));
+        assert_eq!(site.import(file, flags).await, json!({"unchanged": 20, "revived": 2}));
+        assert_eq!(site.import(file, flags).await, json!({"unchanged": 22}));
+        let device = &site.json(&format!("device show {BEN}")).await[0];
+        let kept = json!([device["registered_at"], device["customer_id"], device["device_id"]]);
+        assert_eq!(kept, json!(["2025-03-13T19:00:00Z", "ben", "p30"]));
+    }
+
+    site.import(&short, "--full").await;
+    let late = Registration {
+        updated_at: Some(fanfare::Time(1_000_000)),
+        ..Registration::new(Msisdn::parse(BEN, None).unwrap(), Provider::Fcm, "b")
+    };
+    assert_eq!(device::register(&site.open().await, "demo", vec![late]).await.unwrap(), [Outcome::Revived]);
+    assert_eq!(site.import(&format!("{BEN},fcm,a"), "").await, json!({"revived": 1}));
+    assert_eq!(site.tokens(BEN).await, ["a", "b"]);
+}
+
+async fn a_missing_device_returns_only_to_a_place_that_is_still_its_own(db: Db) {
+    let site = Site::new(db);
+    let rows = format!("{ANA},fcm,a,,ana\n{BEN},fcm,b,,,p30");
+    site.import(&format!("{rows}\n{BEN},fcm,c,2025-03-14\n{BEN},fcm,d,2025-03-14"), "").await;
+    site.import(&fcm_rows(0..1), "--full --confirm").await;
+
+    // Neither side has a date, but these came later.
+    site.import(&format!("{ANA},fcm,customer,,cem\n{BEN},hms,token,,,p30"), "").await;
+    assert_eq!(site.import(&rows, "").await, json!({"conflicts": 2}));
+    assert_eq!(site.import(&format!("{ANA},fcm,c,2025-01-01"), "").await, json!({"conflicts": 1}));
+
+    // A token that has left its number does not return to it, though the new one has no place for it.
+    site.import(&format!("{ANA},fcm,customer,2025-06-01,cem"), "").await;
+    assert_eq!(site.import(&format!("{ANA},fcm,d,2025-04-01,ben"), "").await, json!({"conflicts": 1}));
+    assert_eq!(site.import(&format!("{BEN},fcm,d,2025-03-14"), "").await, json!({"conflicts": 1}));
+    assert_eq!(site.tokens(ANA).await, ["a missing", "customer", "d recycled"]);
+    assert_eq!(site.tokens(BEN).await, ["b missing", "c missing", "token"]);
+}
+
+async fn a_missing_device_that_is_removed_or_dead_too_stays_retired(db: Db) {
+    let site = Site::new(db);
+    let rows = format!("{ANA},fcm,a\n{BEN},fcm,b\n{BEN},fcm,c\n{BEN},fcm,d");
+    site.import(&rows, "").await;
+    site.find_dead(ANA, 7).await;
+    assert_eq!(site.import(&fcm_rows(0..1), "--full --confirm").await["missing"], 3);
+    site.run("device remove --token b").await;
+    let export = format!("{BEN},fcm,c,retired,removed\n{BEN},fcm,d,retired,missing");
+    site.write("export.csv", format!("msisdn,provider,token,state,cause\n{export}"));
+    site.run("device import export.csv").await;
+    assert_eq!(site.tokens(BEN).await, ["b removed", "c removed", "d missing"]);
+
+    assert_eq!(site.import(&rows, "").await, json!({"still_retired": 1, "conflicts": 2, "revived": 1}));
+    assert_eq!(site.tokens(ANA).await, ["a UNREGISTERED"]);
+}
+
+/// It is what APNs' word that a token is dead is weighed against.
+async fn only_a_date_or_a_live_registration_moves_registered_at(db: Db) {
+    let site = Site::new(db);
+    let (fanfare, number) = (site.open().await, Msisdn::parse(ANA, None).unwrap());
+    let registered_at = async || device::show(&fanfare, "demo", number).await.unwrap()[0].registered_at;
+    site.import(&format!("{ANA},apns,a"), "").await;
+    assert_eq!(registered_at().await, None);
+    site.import(&format!("{ANA},apns,a,2025-03-14T00:00:00Z"), "").await;
+    assert_eq!(registered_at().await, Some(fanfare::Time(1_741_910_400_000)));
+
+    for _ in 0..2 {
+        let began = fanfare.store.now();
+        device::register(&fanfare, "demo", vec![Registration::new(number, Provider::Apns, "a")])
+            .await
+            .unwrap();
+        let live = registered_at().await;
+        assert!(live >= Some(began));
+        site.import(&format!("{ANA},apns,a"), "").await;
+        assert_eq!(registered_at().await, live);
+    }
 }
 
 async fn an_export_imports_again_to_the_same_devices(db: Db) {

@@ -18,6 +18,7 @@ on_both!(
     everything_reads_as_the_release_printed_it,
     its_campaigns_finish_and_nobody_gets_one_twice,
     its_user_and_its_key_still_work,
+    its_missing_devices_return_and_its_other_retired_ones_do_not,
 );
 
 const HELD: usize = 2;
@@ -222,4 +223,17 @@ async fn its_user_and_its_key_still_work(db: Db) {
     let repeat = http.post(format!("{url}/api/v1/messages")).bearer_auth(stored.read("key").trim());
     let first = success(repeat.json(&message)).await;
     assert_eq!((&first["to"], &first["state"]), (&json!("+923001009003"), &json!("accepted")));
+}
+
+async fn its_missing_devices_return_and_its_other_retired_ones_do_not(db: Db) {
+    let Stored { site, .. } = &Stored::load(db).await;
+    let retired = site.run("device export --retired").await;
+    let undated: Vec<_> = rows(&retired).iter().map(|row| row[..3].join(",")).collect();
+    site.write("devices.csv", format!("msisdn,provider,token\n{}", undated.join("\n")));
+    assert_eq!(site.json("device import devices.csv").await["revived"], 2);
+
+    let retired = site.run("device export --retired").await;
+    let mut tokens: Vec<_> = rows(&retired).iter().map(|row| row[2]).collect();
+    tokens.sort_unstable();
+    assert_eq!(tokens, ["dead-1", "recycled-1", "removed-1", "replaced-1"]);
 }
