@@ -2,33 +2,41 @@
 
 use std::{os::unix::fs::MetadataExt, process::Command};
 
-use fanfare::{campaign::CampaignId, population::Population};
+use fanfare::{Provider, campaign::CampaignId, population::Population};
+use jiff::Timestamp;
 use rustix::process::Signal;
 
-use crate::harness::{
-    Db, Site, eventually,
-    postgres::Postgres,
-    rig::{Daemon, Rig, all_accepted},
+use crate::{
+    chaos::losses::{self, CommitTimer, Crash, logging_rig},
+    harness::{
+        Db, Site, eventually,
+        postgres::Postgres,
+        rig::{Daemon, Rig, all_accepted},
+    },
 };
 
 const SIZE: i64 = 12_000;
+/// The campaign's own, which three workers divide.
+const RATE: f64 = 150.0;
 
 async fn rig(site: Site) -> Rig {
     let population = Population { size: SIZE as usize, mix: &[(1, "fcm")] };
-    Rig::quick(site, population).await.set("DISPATCH__CHUNK_SIZE", 300)
+    logging_rig(site, population).await.set("DISPATCH__CHUNK_SIZE", 300)
 }
 
-/// Starts a campaign, and then workers one by one, until three are sending it.
-async fn three_at_work(rig: &Rig) -> (CampaignId, [Daemon; 3]) {
-    let id = rig.create("--now --rate 150").await;
+/// Starts a campaign, and then workers one by one, until three are sending it. With them comes
+/// what the crash of one may cost from now on.
+async fn three_at_work(rig: &Rig) -> (CampaignId, [Daemon; 3], Crash) {
+    let id = rig.create(&format!("--now --rate {RATE}")).await;
     let join = async |workers| {
         let daemon = rig.start();
         until_sending(rig, workers).await;
         daemon
     };
     let daemons = [join(1).await, join(2).await, join(3).await];
-    rig.accepted(rig.fcm().accepted + 50).await;
-    (id, daemons)
+    let mut crash = Crash { killed: 1, workers: 3, ..Crash::after(Timestamp::now()) };
+    crash.slowest_commit = CommitTimer::new(rig).await.during(rig.accepted(rig.fcm().accepted + 50)).await;
+    (id, daemons, crash)
 }
 
 async fn until_sending(rig: &Rig, workers: usize) {
@@ -38,12 +46,14 @@ async fn until_sending(rig: &Rig, workers: usize) {
     .await;
 }
 
-/// Lifts the campaign's own rate, and returns how many ended unconfirmed. Everybody else was accepted.
-async fn finish(rig: &Rig, id: CampaignId) -> i64 {
+/// Lifts the campaign's own rate. Everybody is accepted, apart from those whom the crash may cost.
+async fn finish(rig: &Rig, id: CampaignId, crash: Crash) {
     rig.run(&format!("campaign rate {id} 0")).await;
     let counts = rig.finished(id).await;
     assert_eq!(counts.accepted + counts.unconfirmed, SIZE);
-    counts.unconfirmed
+    let tally = rig.sandbox.tally();
+    let lost = losses::unconfirmed(rig, id, &tally).await;
+    crash.check(Provider::Fcm, RATE / 3.0, &tally, &Vec::from_iter(&lost));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -70,31 +80,33 @@ async fn workers_divide_the_rate_as_they_join_and_leave() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_killed_workers_shares_move_to_the_others() {
     let rig = rig(Site::new(Db::Postgres)).await;
-    let (id, [killed, _second, _third]) = three_at_work(&rig).await;
+    let (id, [killed, _second, _third], mut crash) = three_at_work(&rig).await;
+    crash.freeze([&killed]).await;
     killed.kill().await;
     until_sending(&rig, 2).await;
-    assert!(finish(&rig, id).await < 300);
+    finish(&rig, id, crash).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_frozen_worker_loses_its_shares_and_repeats_nobody_when_it_wakes() {
     let rig = rig(Site::new(Db::Postgres)).await;
-    let (id, [frozen, _second, _third]) = three_at_work(&rig).await;
-    frozen.signal(Signal::STOP);
+    let (id, [frozen, _second, _third], mut crash) = three_at_work(&rig).await;
+    crash.freeze([&frozen]).await;
     until_sending(&rig, 2).await;
     frozen.signal(Signal::CONT);
     until_sending(&rig, 3).await;
-    assert!(finish(&rig, id).await < 300);
+    finish(&rig, id, crash).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn three_workers_finish_after_postgresql_restarts() {
     let server = Postgres::start("");
     let rig = rig(Site::on(server.new_database())).await;
-    let (id, _daemons) = three_at_work(&rig).await;
+    let (id, _daemons, crash) = three_at_work(&rig).await;
     server.restart();
+    let crash = Crash { killed: 3, stops: vec![Timestamp::now()], ..crash };
     rig.accepted(rig.fcm().accepted + 300).await;
-    assert!(finish(&rig, id).await < 300);
+    finish(&rig, id, crash).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
