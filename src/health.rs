@@ -26,6 +26,13 @@ pub(crate) fn held(provider: Provider) -> String {
     format!("{provider} is held: ")
 }
 
+/// What it says of a provider that is sent to at less than its rate.
+pub(crate) fn slowed(provider: Provider) -> String {
+    format!(
+        "{provider} is slowed: it said that the app was over its quota, so the rate is rising again in steps"
+    )
+}
+
 pub async fn providers(fanfare: &Fanfare) -> anyhow::Result<Vec<ProviderHealth>> {
     let mut open = fanfare.store.campaigns(Some(State::Running), None, 100).await?;
     open.extend(fanfare.store.campaigns(Some(State::Paused), None, 100).await?);
@@ -34,7 +41,7 @@ pub async fn providers(fanfare: &Fanfare) -> anyhow::Result<Vec<ProviderHealth>>
         for settings in app.settings() {
             let provider = settings.provider();
             let last_worked_at = fanfare.store.last_acceptance(name, provider).await?;
-            let marks = [waiting_for(provider), held(provider)];
+            let marks = [waiting_for(provider), held(provider), slowed(provider)];
             let trouble = open
                 .iter()
                 .filter(|campaign| campaign.app == *name)

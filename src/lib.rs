@@ -29,7 +29,7 @@ pub mod opt_out;
 pub mod population;
 mod refusal;
 pub mod retention;
-mod rules;
+pub mod rules;
 pub mod store;
 pub mod test_phone;
 mod time;

@@ -71,6 +71,11 @@ impl<'a> Change<'a> {
         self.status().enter(state, reason.into(), now);
     }
 
+    pub fn end(&mut self, state: State, reason: impl Into<Option<String>>) {
+        let now = self.locked.now;
+        self.status().end(state, reason.into(), now);
+    }
+
     /// Lets workers send, or while everything is paused, lets them once that is lifted.
     pub async fn run(&mut self) -> anyhow::Result<()> {
         self.locked.tx.lift_holds(self.before.id).await?;
@@ -137,17 +142,21 @@ pub async fn pause(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Report> 
     change.commit("pause").await
 }
 
-/// `accept_refusals` vouches for the set-up: refusals that cast doubt on it then fail their devices.
+/// `accept_refusals` says that the refusals which hold a provider are the devices' own. They then fail their
+/// devices, and retire those whose token is called bad, while the credentials and the text stay the same.
 pub async fn resume(fanfare: &Fanfare, id: CampaignId, accept_refusals: bool) -> anyhow::Result<Report> {
     let mut change = Change::begin(fanfare, id).await?;
     // A running campaign may have one provider's share on hold.
     change.status().expect(&[Paused, Running], "resumed")?;
-    change.status().accepts_refusals = accept_refusals;
+    if accept_refusals {
+        change.locked.tx.waive_refusals(id).await?;
+    }
     carry_on(change).await
 }
 
 async fn carry_on(mut change: Change<'_>) -> anyhow::Result<Report> {
     let now = change.locked.now;
+    change.status().drop_stale_approval(now);
     if change.status().started_at.is_none() && change.status().send_at.is_some_and(|send_at| send_at > now) {
         change.enter(Scheduled, None);
     } else {
@@ -159,7 +168,7 @@ async fn carry_on(mut change: Change<'_>) -> anyhow::Result<Report> {
 pub async fn cancel(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Report> {
     let mut change = Change::begin(fanfare, id).await?;
     change.status().expect(&[Draft, Scheduled, Running, Paused], "cancelled")?;
-    change.enter(Cancelled, format!("cancelled by {}", fanfare.actor));
+    change.end(Cancelled, format!("cancelled by {}", fanfare.actor));
     change.commit("cancel").await
 }
 
@@ -175,12 +184,14 @@ pub async fn set_type(fanfare: &Fanfare, id: CampaignId, name: &str) -> anyhow::
     let mut change = Change::begin(fanfare, id).await?;
     change.status().expect(&[Draft, Scheduled], "given another type")?;
     let Locked { tx, campaign, now, .. } = &mut change.locked;
-    campaign.content.check(fanfare.config.app(Some(&campaign.app))?.1, fanfare.config.kind(name)?, *now)?;
+    let kind = fanfare.config.kind(name)?;
+    campaign.content.check(fanfare.config.app(Some(&campaign.app))?.1, kind, *now)?;
     if campaign.r#type != name.to_lowercase() {
         campaign.r#type = name.to_lowercase();
+        campaign.made_under = campaign.made_under.clone().for_type(kind).tightened(&fanfare.config, kind);
         campaign.status.authored_by(&fanfare.actor);
     }
-    tx.set_type(id, &campaign.r#type).await?;
+    tx.set_type(id, &campaign.r#type, &campaign.made_under).await?;
     change.commit("edit").await
 }
 

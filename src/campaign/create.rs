@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{
     CampaignId, Content, Locked, Report, Timing, preview::find_unfit, report::find, show, when::Times,
 };
-use crate::{Fanfare, Refusal, config::DEFAULT_TYPE, import::ListId, retention, store::Topic};
+use crate::{
+    Fanfare, Refusal, config::DEFAULT_TYPE, import::ListId, retention, rules::RuleSet, store::Topic,
+};
 
 const LONGEST_KEY: usize = 255;
 
@@ -29,6 +31,7 @@ pub struct Draft {
     pub app: String,
     pub r#type: String,
     pub content: Content,
+    pub(crate) rules: RuleSet,
     /// The idempotency key, and the request that came with it.
     pub(crate) key: Option<(String, String)>,
     times: Times,
@@ -42,7 +45,16 @@ impl NewCampaign {
         let r#type = self.r#type.map_or(DEFAULT_TYPE.into(), |name| name.to_lowercase());
         self.content.check(app, config.kind(&r#type)?, now)?;
         let times = self.timing.read(&config.time_zone, now)?;
-        Ok(Draft { app: name.into(), r#type, content: self.content, key: None, times, rate: self.rate })
+        let rules = config.rules_for(config.kind(&r#type)?);
+        Ok(Draft {
+            app: name.into(),
+            r#type,
+            content: self.content,
+            rules,
+            key: None,
+            times,
+            rate: self.rate,
+        })
     }
 
     /// Creates a campaign for a stored list. The same actor's same request under the same `key` returns

@@ -39,11 +39,37 @@ pub struct Outcome {
     pub siblings: u16,
     pub attempts: u16,
     pub failed_once: bool,
+    /// It is a resend, and its share still holds it.
+    pub will_resend: bool,
     /// The attempt of the share's job under which it came about.
     pub lease: i64,
     pub version: i64,
     pub reason: Option<Arc<str>>,
     pub request_id: Option<Arc<str>>,
+}
+
+impl Outcome {
+    /// Whether its share still holds the delivery.
+    pub fn is_queued(&self) -> bool {
+        self.state == Fate::Waiting || self.will_resend
+    }
+}
+
+/// A provider's word that a device's token is dead.
+pub struct DeadToken {
+    pub device: DeviceId,
+    pub provider: Option<Provider>,
+    pub cause: Option<Arc<str>>,
+    /// A registration after this time outranks it.
+    pub since: Time,
+}
+
+impl DeadToken {
+    /// Without the provider's own `since`, the token was dead when the request was written.
+    pub fn of(Delivery { device, outcome, .. }: &Delivery, since: Option<Time>) -> Self {
+        let since = since.unwrap_or(outcome.at);
+        Self { device: *device, provider: outcome.provider, cause: outcome.reason.clone(), since }
+    }
 }
 
 /// Recipients by state, or a change in them.
@@ -81,6 +107,11 @@ pub fn recipient_state<'a>(deliveries: impl IntoIterator<Item = &'a Delivery>) -
         (state, recorded, siblings) = (state.min(outcome.state), recorded + 1, outcome.siblings);
     }
     if recorded < siblings { state.min(Fate::Waiting) } else { state }
+}
+
+/// One number's deliveries, once the `new` ones are stored over the `old`.
+pub fn merged<'a>(old: &'a [Delivery], new: &'a [Delivery]) -> impl Iterator<Item = &'a Delivery> {
+    old.iter().filter(|old| new.iter().all(|new| new.device != old.device)).chain(new)
 }
 
 /// One number's part of deliveries that are in key order.

@@ -27,8 +27,8 @@ pub struct Point {
 /// When those who are still waiting would be sent to, from `start` on and at the campaign's own `rate`.
 pub fn forecast(config: &Config, report: &Report, start: Time, rate: Option<i64>) -> Forecast {
     let Report { campaign, import, .. } = report;
-    let kind = config.kind(&campaign.r#type).ok();
-    let start = kind.and_then(|kind| config.quiet_until(kind, start)).unwrap_or(start);
+    let rules = campaign.rules(config);
+    let start = rules.quiet_until(start).unwrap_or(start);
     let left = campaign.counts.waiting as f64 / campaign.total.max(1) as f64;
     let lanes = config.apps.get(&campaign.app).into_iter().flat_map(|app| app.settings()).map(|settings| {
         let devices =
@@ -38,10 +38,7 @@ pub fn forecast(config: &Config, report: &Report, start: Time, rate: Option<i64>
     });
     let own = rate.map(|rate| devices(report) as f64 * left / rate as f64);
     let mut ends_at = start + Duration::from_secs_f64(lanes.chain(own).fold(0.0, f64::max));
-    let quiet_hours = config.rules.quiet_hours.filter(|_| kind.is_some_and(|kind| kind.quiet_hours));
-    for (begins, ends) in
-        quiet_hours.into_iter().flat_map(|hours| hours.periods_after(start, &config.time_zone)).take(1000)
-    {
+    for (begins, ends) in rules.quiet_periods(start).take(1000) {
         if begins >= ends_at {
             break;
         }

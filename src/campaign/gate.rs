@@ -1,19 +1,30 @@
 //! What keeps a campaign that is due from being sent: a missing approval, or quiet hours.
 //!
 //! The scheduler asks here before it starts or runs anything, whatever made the campaign due. So no route
-//! gets around an approval, and it is the worker's settings that say whether one is needed.
+//! gets around an approval.
 
 use super::{
     Campaign, CampaignId, Change, Locked, Report,
     State::{self, *},
 };
-use crate::{Config, Fanfare, Refusal, Time, access::User};
+use crate::{
+    Config, Fanfare, Refusal, Time,
+    access::User,
+    rules::{NO_ZONE, RuleSet},
+};
 
 impl Campaign {
+    /// The stricter of the rules that it was made under and those of `config`.
+    pub fn rules(&self, config: &Config) -> RuleSet {
+        match config.kind(&self.r#type) {
+            Ok(kind) => self.made_under.clone().tightened(config, kind),
+            // Nothing is sent while its type is missing from the settings.
+            Err(_) => self.made_under.clone(),
+        }
+    }
+
     pub fn lacks_approval(&self, config: &Config) -> bool {
-        let by_type = config.kind(&self.r#type).is_ok_and(|kind| kind.approval);
-        let by_size = config.rules.approval_above.is_some_and(|most| self.total > most);
-        (by_type || by_size) && self.status.approved_by.is_none()
+        self.rules(config).needs_approval(self.total) && self.status.approved_by.is_none()
     }
 
     /// When it will really start or go on, if quiet hours put that off.
@@ -23,13 +34,17 @@ impl Campaign {
             Running => now,
             _ => return None,
         };
-        config.quiet_until(config.kind(&self.r#type).ok()?, due)
+        self.rules(config).quiet_until(due)
     }
 
     /// Why a campaign that is scheduled or running is not to be sent when it is due.
     pub(crate) fn gate(&self, config: &Config, now: Time) -> Option<String> {
-        if matches!(self.status.state, Scheduled | Running) && self.lacks_approval(config) {
+        if !matches!(self.status.state, Scheduled | Running) {
+            return None;
+        } else if self.lacks_approval(config) {
             return Some("waiting for a second person's approval".into());
+        } else if self.rules(config).lacks_zone() {
+            return Some(NO_ZONE.into());
         }
         let until = self.quiet_until(config, now)?;
         let then = match self.status.state {
@@ -44,14 +59,9 @@ impl Campaign {
 
     /// Takes the quiet hours since it was last active off the time that counts towards its expiry.
     pub(crate) async fn excuse_quiet_hours(self, fanfare: &Fanfare) -> anyhow::Result<Self> {
-        let config = &fanfare.config;
-        let obeys =
-            self.status.state != Paused && config.kind(&self.r#type).is_ok_and(|kind| kind.quiet_hours);
-        let Some(hours) = config.rules.quiet_hours.filter(|_| obeys) else { return Ok(self) };
-        let begun = |since, now| {
-            hours.periods_after(since, &config.time_zone).take_while(move |(start, _)| *start <= now)
-        };
-        if begun(self.status.active_at, fanfare.store.now()).next().is_none() {
+        let rules = self.rules(&fanfare.config);
+        let begun = |since, now| rules.quiet_periods(since).take_while(move |(start, _)| *start <= now);
+        if self.status.state == Paused || begun(self.status.active_at, fanfare.store.now()).next().is_none() {
             return Ok(self);
         }
         let mut locked = Locked::new(&fanfare.store, self.id).await?;
@@ -95,5 +105,6 @@ pub async fn approve(
         .into());
     }
     change.status().approved_by = Some(approver.name.clone());
+    change.status().approved_at = Some(change.locked.now);
     change.commit("approve").await
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Counts, Fate, Locked, Tally,
-    delivery::{Delivery, of_device, of_number, recipient_state},
+    delivery::{Delivery, merged, of_device, of_number, recipient_state},
 };
 
 impl Locked {
@@ -39,9 +39,8 @@ fn count_changes(old: &[Delivery], new: &[Delivery]) -> Counts {
     let mut counts = Counts::default();
     for new in new.chunk_by(|a, b| a.msisdn == b.msisdn) {
         let old = of_number(old, new[0].msisdn);
-        let kept = old.iter().filter(|old| new.iter().all(|new| new.device != old.device));
         *counts.of(recipient_state(old)) -= 1;
-        *counts.of(recipient_state(kept.chain(new))) += 1;
+        *counts.of(recipient_state(merged(old, new))) += 1;
     }
     counts
 }
@@ -89,6 +88,7 @@ mod tests {
                     siblings,
                     attempts: 1,
                     failed_once: false,
+                    will_resend: false,
                     lease: 1,
                     version: 1,
                     reason: None,

@@ -14,11 +14,13 @@ pub(crate) mod ledger;
 mod plan;
 mod preview;
 mod report;
+pub(crate) mod resend;
 mod retry;
 mod script;
 pub(crate) mod share;
 mod stages;
 mod status;
+pub(crate) mod suspects;
 mod template;
 mod test_send;
 mod when;
@@ -41,14 +43,14 @@ pub use self::{
     stages::{Stage, Stages},
     status::{State, Status},
     test_send::{TestAnswer, TestTarget, test},
-    when::Timing,
+    when::{Timing, future_time},
 };
 pub(crate) use self::{
     control::{Change, Locked},
     preview::find_list,
     script::{Composer, Row},
 };
-use crate::Time;
+use crate::{Time, rules::RuleSet};
 
 pub type CampaignId = i64;
 
@@ -64,6 +66,9 @@ pub struct Campaign {
     #[serde(flatten)]
     #[sqlx(try_from = "String")]
     pub content: Content,
+    #[serde(skip)]
+    #[sqlx(rename = "rules", try_from = "String")]
+    pub made_under: RuleSet,
     pub total: i64,
     #[sqlx(flatten)]
     pub counts: Counts,

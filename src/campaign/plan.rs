@@ -51,10 +51,13 @@ impl Plan {
 impl Report {
     /// How many it would be sent to, as devices, opt-outs and caps stood when its list was imported.
     pub fn audience(&self, config: &Config) -> u64 {
+        if let Some(recipients) = self.campaign.status.retrying {
+            return recipients as u64;
+        }
         let reach = &self.import.sum.reach;
-        let left_out = config.kind(&self.campaign.r#type).map_or(0, |kind| {
-            u64::from(kind.opt_outs) * reach.opted_out + u64::from(kind.caps) * reach.capped
-        });
+        let rules = self.campaign.rules(config);
+        let left_out =
+            u64::from(rules.opt_outs) * reach.opted_out + u64::from(!rules.caps.is_empty()) * reach.capped;
         reach.reachable.saturating_sub(left_out)
     }
 }

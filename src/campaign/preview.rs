@@ -90,7 +90,10 @@ impl Campaign {
                 script.content_for(&self.content, Row { msisdn: *msisdn, cells: cells.as_deref() }).ok()
             })
             .context(Refusal::Conflict("none of the list's first rows gives a whole text".into()))?;
-        Ok(Campaign { content, ..self.clone() }.message(&fanfare.config, fanfare.store.now())?)
+        let now = fanfare.store.now();
+        let message = Campaign { content, ..self.clone() }.message(&fanfare.config, now)?;
+        let due_at = now.max(self.status.send_at.unwrap_or(now));
+        Ok(Message { lifetime: self.status.lifetime(message.lifetime, due_at), ..message })
     }
 }
 

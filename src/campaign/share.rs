@@ -4,6 +4,8 @@
 //! ends, it is rewritten to hold what is still to send, until nothing is. So a device is in one share
 //! at most, and whoever finds a dead worker's share can tell which sends went unanswered.
 
+use std::time::Duration;
+
 use bytes::{Buf, BufMut};
 
 use super::{
@@ -17,7 +19,9 @@ use crate::{
 };
 
 /// The kind of a share's job.
-pub const JOB_KIND: &str = "send";
+const JOB_KIND: &str = "send";
+/// Never polled: shares are found by their own rows.
+const QUEUE: &str = "shares";
 
 #[derive(Clone, Debug)]
 pub struct Share {
@@ -25,8 +29,17 @@ pub struct Share {
     pub provider: Provider,
     /// First attempts come before retries, which wait for the retry pass.
     pub entries: Vec<Entry>,
-    /// No retry goes out before this time.
-    pub retry_at: Time,
+    pub wait: Wait,
+    /// Its deliveries already have an outcome, and somebody asked for them to be sent again.
+    pub is_resend: bool,
+}
+
+/// What must pass before a share's failures are tried again.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wait {
+    pub until: Time,
+    /// Bounds the wait if the clock goes back.
+    pub length: Duration,
 }
 
 /// The first `entries` of a share may have been sent under its present lease, in that `version`.
@@ -48,14 +61,33 @@ pub struct Entry {
     pub bounces: u8,
 }
 
-pub fn queue(campaign: CampaignId, provider: Provider, is_retry: bool) -> String {
-    format!("campaign/{campaign}/{provider}{}", if is_retry { "/retry" } else { "" })
+impl Wait {
+    pub fn starting(at: Time, length: Duration) -> Self {
+        Self { until: at + length, length }
+    }
+
+    /// A wait that covers both.
+    pub fn and(self, other: Self) -> Self {
+        Self { until: self.until.max(other.until), length: self.length.max(other.length) }
+    }
 }
 
 impl Share {
-    pub fn new(campaign: CampaignId, provider: Provider, mut entries: Vec<Entry>, retry_at: Time) -> Self {
-        entries.sort_by_key(|entry| (entry.failed_once, entry.msisdn));
-        Self { campaign, provider, entries, retry_at }
+    pub fn new(campaign: CampaignId, provider: Provider, entries: Vec<Entry>) -> Self {
+        Self { campaign, provider, entries: Vec::new(), wait: Wait::default(), is_resend: false }
+            .with(entries, Wait::default())
+    }
+
+    /// The same share with other entries, and a wait on top of its own.
+    pub fn with(&self, mut entries: Vec<Entry>, wait: Wait) -> Self {
+        // Those that have bounced go last, so that a provider is not tested on the same devices each time.
+        entries.sort_by_key(|entry| (entry.failed_once, entry.bounces, entry.msisdn));
+        Self { entries, wait: self.wait.and(wait), ..*self }
+    }
+
+    /// Whether it is left alone until its wait is over.
+    pub fn is_delayed(&self) -> bool {
+        self.is_retry() || self.entries.iter().any(|entry| entry.bounces > 0)
     }
 
     pub fn is_retry(&self) -> bool {
@@ -66,16 +98,11 @@ impl Share {
     pub fn due(&self) -> usize {
         self.entries.partition_point(|entry| entry.failed_once == self.is_retry())
     }
-
-    fn queue(&self) -> String {
-        queue(self.campaign, self.provider, self.is_retry())
-    }
 }
 
 impl Locked {
     pub async fn add_share(&mut self, share: &Share) -> anyhow::Result<JobId> {
-        let queue = share.queue();
-        let job = NewJob::new(&queue, JOB_KIND, &self.campaign.created_by, OnDeath::Managed);
+        let job = NewJob::new(QUEUE, JOB_KIND, &self.campaign.created_by, OnDeath::Managed);
         let job = self.tx.add_job(&job, "null", self.now).await?;
         self.tx.save_share(job, share).await?;
         Ok(job)
@@ -86,14 +113,12 @@ impl Locked {
         if rest.entries.is_empty() {
             return Ok(self.tx.delete_job(lease).await?);
         }
-        let mut not_before = self.now;
-        if rest.is_retry() || rest.entries.iter().any(|entry| entry.bounces > 0) {
-            not_before = rest.retry_at;
+        if rest.is_delayed() {
             // Waiting for a retry is not a stall.
-            self.campaign.status.active_at = self.campaign.status.active_at.max(not_before);
+            self.campaign.status.active_at = self.campaign.status.active_at.max(rest.wait.until);
         }
         self.tx.save_share(lease.id, rest).await?;
-        Ok(self.tx.requeue_job(lease, &rest.queue(), not_before).await?)
+        Ok(self.tx.requeue_job(lease).await?)
     }
 }
 
@@ -162,6 +187,7 @@ impl Outcome {
             siblings: 1,
             attempts: 0,
             failed_once: false,
+            will_resend: false,
             lease: 0,
             version,
             reason: reason.map(Into::into),

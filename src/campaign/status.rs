@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::resend::Resend;
 use crate::{Msisdn, Refusal, Time, store::text_column};
 
 /// The reason that marks a campaign as paused along with everything else, and to be resumed with it.
@@ -11,6 +12,9 @@ pub(super) const ALL_PAUSED: &str = "everything is paused; `fanfare campaign res
 
 /// The lowest rate is one a second, so a longer gap than this was not slow sending.
 const LONGEST_GAP: Duration = Duration::from_secs(60);
+
+/// An approval is for a time, and is not good for a campaign that is resumed more than this after it.
+const APPROVAL_LASTS: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[derive(strum::Display, strum::EnumString, utoipa::ToSchema)]
@@ -46,6 +50,8 @@ pub struct Status {
     pub ended_at: Option<Time>,
     /// Who approved its text, list and time as they now stand.
     pub approved_by: Option<String>,
+    #[serde(skip)]
+    pub approved_at: Option<Time>,
     /// Everybody who has set its text or time, a name to a line.
     #[serde(skip)]
     pub authors: String,
@@ -57,7 +63,12 @@ pub struct Status {
     /// The last number that has been put into shares, until the whole list has.
     #[serde(skip)]
     pub walked_to: Option<Msisdn>,
-    /// How it had ended, while a retry runs that must leave the unsent alone.
+    /// How many recipients the retry that is under way is for. Each keeps its outcome until a new one comes.
+    pub retrying: Option<i64>,
+    #[serde(skip)]
+    #[sqlx(flatten)]
+    pub resend: Resend,
+    /// How it had ended, while a retry runs that leaves the unsent alone.
     #[serde(skip)]
     pub returns_to: Option<State>,
     /// When it last sent, or had a good reason not to.
@@ -69,9 +80,6 @@ pub struct Status {
     /// When its progress was last noted for the chart.
     #[serde(skip)]
     pub sampled_at: Time,
-    /// An operator has vouched for the set-up, so doubtful refusals are final.
-    #[serde(skip)]
-    pub accepts_refusals: bool,
 }
 
 impl State {
@@ -99,6 +107,25 @@ impl Status {
         (self.state, self.reason) = (state, reason);
     }
 
+    /// Ends it as `state`. A retry ends by returning the campaign to how it had ended before.
+    pub(crate) fn end(&mut self, state: State, reason: Option<String>, now: Time) {
+        (self.retrying, self.resend) = (None, Resend::default());
+        let Some(earlier) = self.returns_to.take() else { return self.enter(state, reason, now) };
+        let reason = match reason {
+            Some(reason) => Some(format!("a retry ended early: {reason}")),
+            None if earlier == State::Done => None,
+            None => Some(format!("it was {earlier}, and only its failures were retried")),
+        };
+        self.enter(earlier, reason, now);
+    }
+
+    /// Withdraws an approval whose time is long past.
+    pub(crate) fn drop_stale_approval(&mut self, now: Time) {
+        if self.send_at.max(self.approved_at).is_some_and(|time| now.since(time) > APPROVAL_LASTS) {
+            self.approved_by = None;
+        }
+    }
+
     /// Notes that somebody has changed what is sent or when, which withdraws any approval.
     pub(crate) fn authored_by(&mut self, actor: &str) {
         self.approved_by = None;
@@ -115,13 +142,28 @@ impl Status {
         self.active_at = self.active_at.max(now);
     }
 
+    /// For how long a provider may keep a message that is sent at `time`: its type's `longest`, or what is left.
+    pub(crate) fn lifetime(&self, longest: Duration, time: Time) -> Duration {
+        self.expires_at.map_or(longest, |at| at.since(time).min(longest))
+    }
+
+    /// For how long in all it should have been sending and could not.
+    pub(crate) fn stalled(&self, now: Time) -> Duration {
+        now.since(Time(self.active_at.0 - self.stalled_ms))
+    }
+
+    /// Takes back a stall that only a jump of the clock has made. `stalled` is the time from before it.
+    pub(crate) fn excuse_jump(&mut self, stalled: Duration, now: Time) {
+        self.active_at = now;
+        self.stalled_ms = stalled.as_millis() as i64;
+    }
+
     /// Why the campaign is too late to send, if it is.
     pub(crate) fn expiry(&self, patience: Duration, now: Time) -> Option<String> {
         if self.expires_at.is_some_and(|expires_at| expires_at <= now) {
             return Some("it reached the time at which it was set to expire".into());
         }
-        let stalled = now.since(Time(self.active_at.0 - self.stalled_ms));
-        (self.state != State::Paused && stalled > patience).then(|| {
+        (self.state != State::Paused && self.stalled(now) > patience).then(|| {
             let patience = jiff::SignedDuration::try_from(patience).unwrap_or_default();
             let cause = self.reason.as_deref().unwrap_or("no worker was running, or it could not send");
             format!("it could not be sent for {patience:#}: {cause}")
@@ -154,6 +196,22 @@ mod tests {
         status.enter(State::Scheduled, None, at(1));
         assert!(!is_expired(&status, at(21)));
         assert!(is_expired(&status, at(27)));
+    }
+
+    #[test]
+    fn an_approval_lasts_a_day_from_its_time_or_from_when_it_was_given() {
+        for (approved_at, resumed_at, lasts) in
+            [(1, 34, true), (1, 35, false), (40, 64, true), (40, 65, false)]
+        {
+            let mut status = Status {
+                send_at: Some(at(10)),
+                approved_at: Some(at(approved_at)),
+                approved_by: Some("bilal".into()),
+                ..Status::default()
+            };
+            status.drop_stale_approval(at(resumed_at));
+            assert_eq!(status.approved_by.is_some(), lasts, "resumed at {resumed_at}");
+        }
     }
 
     #[test]

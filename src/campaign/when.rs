@@ -67,7 +67,7 @@ impl Times {
     }
 }
 
-fn future_time(text: &str, zone: &TimeZone, now: Time) -> Result<Time, String> {
+pub fn future_time(text: &str, zone: &TimeZone, now: Time) -> Result<Time, String> {
     let time = parse(text.trim(), zone).map_err(|cause| format!("{text:?} {cause}"))?;
     if time < now {
         return Err(format!("{text:?} is in the past; it is now {}", now.in_zone(zone)));

@@ -76,7 +76,8 @@ pub enum Command {
     Resume {
         #[command(flatten)]
         which: Which,
-        /// The set-up is right: fail the devices whose refusals paused the campaign
+        /// The set-up and the text are right: fail the devices that the held provider refuses, and retire those
+        /// whose token it calls bad
         #[arg(long, conflicts_with = "all")]
         accept_refusals: bool,
     },

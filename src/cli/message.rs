@@ -5,6 +5,7 @@ use clap::Args;
 use super::{Global, campaign::key_value};
 use crate::{
     Fanfare,
+    campaign::future_time,
     message::{self, Message, NewMessage},
 };
 
@@ -29,11 +30,16 @@ pub struct Send {
     /// A value for the app; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
     data: Vec<(String, String)>,
+    /// Do not send or show it after this time
+    #[arg(long, value_name = "TIME")]
+    expires: Option<String>,
 }
 
 impl Send {
     pub async fn run(self, global: &Global, fanfare: &Fanfare) -> anyhow::Result<()> {
-        let Self { to, title, body, id, r#type, link, data } = self;
+        let Self { to, title, body, id, r#type, link, data, expires } = self;
+        let read = |text: String| future_time(&text, &fanfare.config.time_zone, fanfare.store.now());
+        let expires_at = expires.map(read).transpose().map_err(anyhow::Error::msg)?;
         let id = id.unwrap_or_else(|| format!("{:016x}", rand::random::<u64>()));
         let new = NewMessage {
             id,
@@ -44,6 +50,7 @@ impl Send {
             r#type,
             link,
             data: data.into_iter().collect(),
+            expires_at,
         };
         let stored = message::store(fanfare, &[new.check(fanfare)?]).await?;
         stored.iter().try_for_each(|message| global.print(message, describe))

@@ -20,6 +20,7 @@ pub fn campaign(report: &Report, zone: &TimeZone) -> String {
         ("Body", Some(content.body.clone())),
         ("Type", Some(format!("{type}, for the app {app}"))),
         ("Rate", status.rate.map(|rate| format!("{} a second at most", number(rate)))),
+        ("Retry", status.retrying.map(|count| format!("of {} recipients", number(count)))),
         ("Due", time(status.send_at.filter(|_| status.started_at.is_none()))),
         ("Expires", time(status.expires_at)),
         ("Approved", status.approved_by.as_ref().map(|name| format!("by {name}"))),

@@ -43,6 +43,9 @@ pub struct Config {
     pub region: Option<String>,
     #[serde(with = "jiff::fmt::serde::tz::required")]
     pub time_zone: TimeZone,
+    /// Whether the settings name the zone, which is otherwise this machine's.
+    #[serde(skip)]
+    pub is_zone_named: bool,
     pub ca_file: Option<PathBuf>,
     pub dispatch: Dispatch,
     pub webhook: Option<Webhook>,
@@ -68,6 +71,7 @@ impl Default for Config {
             listen: ([127, 0, 0, 1], 8080).into(),
             region: None,
             time_zone: TimeZone::system(),
+            is_zone_named: false,
             ca_file: None,
             dispatch: Dispatch::default(),
             webhook: None,
@@ -106,12 +110,13 @@ impl Config {
             .prefix_separator("_")
             .separator("__")
             .source(Some(variables));
-        let mut config: Self = config::Config::builder()
+        let layers = config::Config::builder()
             .add_source(config::File::from_str(types::SHIPPED_TYPES, config::FileFormat::Toml))
             .add_source(config::File::from_str(toml, config::FileFormat::Toml))
             .add_source(overrides)
-            .build()?
-            .try_deserialize()?;
+            .build()?;
+        let is_zone_named = layers.get_string("time_zone").is_ok();
+        let mut config = Self { is_zone_named, ..layers.try_deserialize()? };
         config.resolve_paths(folder, credentials.as_deref());
         config.check()?;
         Ok(config)
@@ -147,6 +152,10 @@ impl Config {
             "no rule may hold back the type urgent; add a type of your own"
         );
         self.dispatch.check()
+    }
+
+    pub fn named_zone(&self) -> Option<&TimeZone> {
+        self.is_zone_named.then_some(&self.time_zone)
     }
 
     pub fn network(&self) -> anyhow::Result<Network> {

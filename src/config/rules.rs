@@ -3,7 +3,7 @@
 use std::{num::NonZeroU32, time::Duration};
 
 use jiff::{Timestamp, civil, tz::TimeZone};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Time;
 
@@ -17,7 +17,7 @@ pub struct Rules {
 }
 
 /// At most `limit` messages to one number in any stretch of time of this length.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Cap {
     pub limit: NonZeroU32,
@@ -26,8 +26,8 @@ pub struct Cap {
 }
 
 /// A stretch of every day, by the clock on the wall.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct QuietHours {
     from: civil::Time,
     to: civil::Time,
@@ -45,6 +45,12 @@ impl TryFrom<String> for QuietHours {
     }
 }
 
+impl From<QuietHours> for String {
+    fn from(QuietHours { from, to }: QuietHours) -> Self {
+        format!("{}-{}", from.strftime("%H:%M"), to.strftime("%H:%M"))
+    }
+}
+
 impl QuietHours {
     /// The start and end of each quiet period that ends after `time`, in order. Where a clock change skips
     /// or repeats one of the two times, the reading that is quiet for longer stands.
@@ -59,11 +65,6 @@ impl QuietHours {
             .map_while(period)
             .filter(move |(_, end)| *end > time)
     }
-
-    /// When the quiet ends, if it is quiet at `time`.
-    pub fn end(self, time: Time, zone: &TimeZone) -> Option<Time> {
-        self.periods_after(time, zone).next().filter(|(start, _)| *start <= time).map(|(_, end)| end)
-    }
 }
 
 #[cfg(test)]
@@ -72,9 +73,9 @@ mod tests {
 
     fn end(hours: &str, time: &str) -> Option<String> {
         let hours = QuietHours::try_from(hours.to_owned()).unwrap();
-        let end =
-            hours.end(time.parse::<Timestamp>().unwrap().into(), &TimeZone::get("Europe/Berlin").unwrap());
-        end.map(|end| end.to_string())
+        let time = Time::from(time.parse::<Timestamp>().unwrap());
+        let next = hours.periods_after(time, &TimeZone::get("Europe/Berlin").unwrap()).next();
+        next.filter(|(start, _)| *start <= time).map(|(_, end)| end.to_string())
     }
 
     #[test]

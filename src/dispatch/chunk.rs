@@ -10,7 +10,7 @@ use crate::{
     campaign::{
         Fate, Locked, Stage,
         delivery::{Delivery, Outcome},
-        share::{self, Entry, Share},
+        share::{Entry, Share},
     },
     store::Target,
 };
@@ -34,10 +34,13 @@ pub struct Chunk {
 pub async fn sweep(feed: &Arc<Feed>, is_retry: bool) -> anyhow::Result<Option<Sender>> {
     let run = &feed.run;
     let _timer = run.stopwatch.start(Stage::Read);
-    let mut tx = run.fanfare.store.begin().await?;
-    let queue = share::queue(run.campaign.id, feed.lane.provider, is_retry);
-    let Some(lease) = run.worker.lease_next(&mut tx, &queue, share::JOB_KIND).await? else { return Ok(None) };
-    let (share, _) = tx.share(lease.id.id).await?;
+    let store = &run.fanfare.store;
+    let mut tx = store.begin().await?;
+    let Some(job) = tx.next_share(run.campaign.id, feed.lane.provider, is_retry, store.now()).await? else {
+        return Ok(None);
+    };
+    let lease = run.worker.lease(&mut tx, job).await?;
+    let (share, _) = tx.share(job).await?;
     tx.commit().await?;
     Ok(Some(Sender::new(feed, lease, share, Vec::new())))
 }
@@ -77,7 +80,7 @@ pub async fn walk(
         if entries.is_empty() {
             continue;
         }
-        let share = Share::new(campaign.id, feed.lane.provider, entries, locked.now);
+        let share = Share::new(campaign.id, feed.lane.provider, entries);
         let job = locked.add_share(&share).await?;
         providers.push(share.provider);
         if hungry.contains(&share.provider) {

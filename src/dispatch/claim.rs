@@ -10,17 +10,22 @@ use tokio_util::sync::CancellationToken;
 use super::{
     feed::Feed,
     flight::{Account, Step},
-    recorder::{Note, Request},
+    recorder::{Note, Request, Token},
 };
 use crate::{
     Time,
-    campaign::{Fate, delivery::Outcome, share::Entry},
+    campaign::{
+        Fate,
+        delivery::{Delivery, Outcome},
+        share::{Entry, Wait},
+    },
     jobs::LeaseId,
 };
 
 pub struct Claimed {
     feed: Arc<Feed>,
     lease: LeaseId,
+    is_resend: bool,
     at: Time,
     unfinished: Mutex<Unfinished>,
     /// Refusals that await a ruling.
@@ -31,19 +36,25 @@ pub struct Claimed {
 #[derive(Default)]
 pub struct Unfinished {
     pub entries: Vec<Entry>,
-    pub retry_at: Time,
+    pub wait: Wait,
 }
 
 impl Claimed {
-    pub fn new(feed: &Arc<Feed>, lease: LeaseId) -> Self {
+    pub fn new(feed: &Arc<Feed>, lease: LeaseId, is_resend: bool) -> Self {
         let at = feed.run.fanfare.store.now();
-        Self { feed: feed.clone(), lease, at, unfinished: Mutex::default(), doubted: Mutex::default() }
+        Self {
+            feed: feed.clone(),
+            lease,
+            is_resend,
+            at,
+            unfinished: Mutex::default(),
+            doubted: Mutex::default(),
+        }
     }
 
     /// Ends a delivery without a request.
     pub fn skip(&self, entry: Entry, state: Fate, reason: &str) {
-        let delivery = entry.delivery(self.outcome(state, Some(reason)));
-        self.feed.run.recorder.note(Note { lease: self.lease, delivery, is_dead: false });
+        self.store(entry.delivery(self.outcome(state, Some(reason))), Token::Good);
     }
 
     /// Waits for a ruling on the doubted refusals. They have been stored as waiting, so a crash or a hold
@@ -56,7 +67,7 @@ impl Claimed {
         }
         for (entry, doubt, outcome) in doubted {
             if self.feed.rule_on(doubt, outcome.reason.as_deref().unwrap_or_default()).await {
-                self.note(entry, Step::beyond(doubt), &outcome);
+                self.note(entry, Step::beyond(doubt), &outcome, None);
             } else {
                 self.unfinished.lock().entries.push(entry);
             }
@@ -70,17 +81,31 @@ impl Claimed {
     }
 
     /// Has the outcome stored, and returns the entry if it is still waiting.
-    fn note(&self, entry: Entry, step: Step, outcome: &Outcome) -> Option<Entry> {
+    fn note(&self, entry: Entry, step: Step, outcome: &Outcome, dead_since: Option<Time>) -> Option<Entry> {
         let (entry, state) = step.apply(entry);
         let mut delivery = entry.delivery(Outcome { state, ..outcome.clone() });
         delivery.outcome.reason.take_if(|_| state == Fate::Accepted);
-        self.feed.run.recorder.note(Note { lease: self.lease, delivery, is_dead: step == Step::Retire });
+        let token = match step {
+            Step::Retire => Token::Dead { since: dead_since },
+            Step::Suspect if self.feed.is_waived => Token::Dead { since: None },
+            Step::Suspect => Token::Suspect(self.feed.clone()),
+            _ => Token::Good,
+        };
+        self.store(delivery, token);
         (state == Fate::Waiting).then_some(entry)
+    }
+
+    fn store(&self, delivery: Delivery, token: Token) {
+        self.feed.run.recorder.note(Note { lease: self.lease, is_resend: self.is_resend, delivery, token });
     }
 }
 
 impl Account for Claimed {
     type Item = Entry;
+
+    fn entry(item: &Entry) -> &Entry {
+        item
+    }
 
     fn stop(&self) -> &CancellationToken {
         &self.feed.stop
@@ -90,7 +115,12 @@ impl Account for Claimed {
         match step {
             Step::Accept => self.feed.accepted(),
             Step::Hold => self.feed.hold(&answer.reason),
-            Step::Doubt(doubt) if self.feed.is_trusted(doubt) => step = Step::beyond(doubt),
+            Step::Doubt(doubt) => {
+                self.feed.refused(doubt, entries.len());
+                if self.feed.is_trusted(doubt) {
+                    step = Step::beyond(doubt);
+                }
+            }
             _ => {}
         }
         let reason = Some(&*answer.reason).filter(|reason| !reason.is_empty());
@@ -98,15 +128,18 @@ impl Account for Claimed {
             request_id: answer.request_id.as_deref().map(Into::into),
             ..self.outcome(Fate::Waiting, reason)
         };
+        let dead_since = answer.dead_since.map(Time::from);
         for (position, &entry) in entries.iter().enumerate() {
-            let Some(entry) = self.note(entry, step.at(position, answer), &outcome) else { continue };
+            let Some(entry) = self.note(entry, step.at(position, answer), &outcome, dead_since) else {
+                continue;
+            };
             if let Step::Doubt(doubt) = step {
                 self.doubted.lock().push((entry, doubt, outcome.clone()));
                 continue;
             }
             let (fanfare, mut unfinished) = (&self.feed.run.fanfare, self.unfinished.lock());
-            let retry_at = fanfare.store.now() + step.delay(answer, fanfare.config.dispatch.retry_delay);
-            unfinished.retry_at = unfinished.retry_at.max(retry_at);
+            let delay = step.delay(answer, fanfare.config.dispatch.retry_delay);
+            unfinished.wait = unfinished.wait.and(Wait::starting(fanfare.store.now(), delay));
             unfinished.entries.push(entry);
         }
     }

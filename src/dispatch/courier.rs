@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     Fanfare, Time,
-    campaign::{Content, Fate, share::Entry},
+    campaign::{Content, Fate, delivery::DeadToken, share::Entry},
     config::Type,
     jobs::Until,
     metrics, rules,
@@ -138,7 +138,7 @@ impl Courier {
             tx.settle_messages(&skipped).await?;
         }
         tx.commit().await?;
-        self.lane.claimed(began.elapsed());
+        self.lane.claimed(claimed.len(), began.elapsed());
         Ok(take_off(grant, load, round))
     }
 
@@ -155,11 +155,14 @@ impl Courier {
             Ok(kind) => kind,
             Err(refusal) => return Ok(Err((Fate::Failed, refusal.to_string(), now))),
         };
-        if let Some(until) = config.quiet_until(kind, now) {
+        let rules = config.rules_for(kind);
+        if rules.lacks_zone() {
+            return Ok(Err((Fate::Waiting, rules::NO_ZONE.into(), now + config.dispatch.retry_delay)));
+        }
+        if let Some(until) = rules.quiet_until(now) {
             return Ok(Err((Fate::Waiting, "quiet hours".into(), until)));
         }
-        let suppressed =
-            rules::screen(tx, config, kind, -queued.message_id, vec![queued.msisdn], now).await?;
+        let suppressed = rules::screen(tx, &rules, -queued.message_id, vec![queued.msisdn], now).await?;
         if let Some(reason) = suppressed.get(&queued.msisdn) {
             return Ok(Err((Fate::Suppressed, reason.to_string(), now)));
         }
@@ -172,7 +175,9 @@ impl Courier {
             kind,
             now,
         );
-        Ok(self.lane.settings.payload(&Message { lifetime: kind.single_lifetime, ..message })?)
+        let lifetime = kind.single_lifetime.min(queued.expires_at.since(now));
+        // Firebase reports only 100 labels a day.
+        Ok(self.lane.settings.payload(&Message { lifetime, analytics_label: "single".into(), ..message })?)
     }
 
     async fn record(&self, mut inbox: mpsc::UnboundedReceiver<Settled>) {
@@ -189,12 +194,11 @@ impl Courier {
         let (store, provider) = (&self.fanfare.store, Some(self.lane.provider));
         let mut tx = store.begin().await?;
         tx.settle_messages(batch).await?;
-        for settled in batch {
-            if settled.is_dead {
-                tx.retire_dead(&[settled.device], provider, settled.reason.as_deref(), None, store.now())
-                    .await?;
-            }
-        }
+        let dead = |settled: &Settled| {
+            let cause = settled.reason.as_deref().map(Into::into);
+            Some(DeadToken { device: settled.device, provider, cause, since: settled.dead_since? })
+        };
+        tx.retire_dead(&Vec::from_iter(batch.iter().filter_map(dead)), None, store.now()).await?;
         tx.commit().await?;
         metrics::count_sends(&self.lane.app, batch.iter().map(|settled| (self.lane.provider, settled.state)));
         if batch.iter().any(|settled| settled.state == Fate::Waiting) {
@@ -233,7 +237,7 @@ impl Round {
             not_before: not_before.0,
             reason: (state != Fate::Accepted).then(|| reason.into()),
             request_id: None,
-            is_dead: false,
+            dead_since: None,
         }
     }
 }
@@ -241,6 +245,10 @@ impl Round {
 impl Account for Round {
     /// The message's row, and how its delivery stands.
     type Item = (i64, Entry);
+
+    fn entry((_, entry): &Self::Item) -> &Entry {
+        entry
+    }
 
     fn stop(&self) -> &CancellationToken {
         &self.courier.stop
@@ -261,7 +269,8 @@ impl Account for Round {
             // The receiver outlives every flight.
             let _ = self.outcomes.send(Settled {
                 request_id: answer.request_id.clone(),
-                is_dead: step == Step::Retire,
+                dead_since: (step == Step::Retire)
+                    .then(|| answer.dead_since.map_or(fanfare.store.now(), Time::from)),
                 ..settled
             });
         }

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::try_join_all;
 use tokio::{
     sync::{Semaphore, mpsc},
     task::JoinSet,
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     Fanfare, Provider,
-    campaign::{CampaignId, Change, Locked, State},
+    campaign::{CampaignId, Change, Locked, State, suspects},
     webhook::{self, Event},
 };
 
@@ -35,7 +36,10 @@ pub async fn drive(run: Arc<Run>, lanes: Vec<Arc<Lane>>) {
     // Even after a panic, the scheduler must see that this run is over.
     let _stopped = run.stop.clone().drop_guard();
     let in_last_chunk = lanes.iter().map(|lane| lane.provider).collect();
-    let feeds = lanes.into_iter().map(|lane| Feed::new(&run, lane)).collect();
+    let feeds = match try_join_all(lanes.into_iter().map(|lane| Feed::new(&run, lane))).await {
+        Ok(feeds) => feeds,
+        Err(error) => return warn!(campaign = run.campaign.id, "cannot start sending: {error:#}"),
+    };
     let driver =
         Driver { run: run.clone(), feeds, in_last_chunk, reason: run.campaign.status.reason.clone() };
     tokio::select! {
@@ -80,9 +84,15 @@ impl Driver {
             run.stop.cancel();
             return Ok(false);
         };
+        let (id, revision) = (run.campaign.id, run.campaign.status.revision);
+        if remaining.resend.from.is_some() {
+            return remaining.resend.queue_page(&run.fanfare.store, id, revision).await.map(|()| true);
+        }
         if remaining.is_over(&self.feeds) {
-            let (id, revision) = (run.campaign.id, run.campaign.status.revision);
-            return conclude(&run.fanfare, id, revision, remaining.reason(&self.feeds)).await.map(|()| true);
+            if !suspects::settle(&run.fanfare.store, id, revision).await? {
+                conclude(&run.fanfare, id, revision, remaining.reason(&self.feeds)).await?;
+            }
+            return Ok(true);
         }
         self.explain(remaining.reason(&self.feeds)).await?;
 
@@ -140,10 +150,7 @@ pub async fn conclude(
         return change.commit("pause").await.map(drop);
     }
     change.locked.tx.lift_holds(id).await?;
-    match change.status().returns_to.take() {
-        Some(state) => change.enter(state, format!("it was {state}, and only its failures were retried")),
-        None => change.enter(State::Done, None),
-    }
+    change.end(State::Done, None);
     webhook::announce(fanfare, &mut change, Event::Finished).await?;
     let counts = change.commit("finish").await?.campaign.counts;
     info!(campaign = id, counts.accepted, counts.failed, counts.unconfirmed, counts.no_device, "finished");

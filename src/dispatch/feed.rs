@@ -9,17 +9,17 @@ use std::{
 };
 
 use fanfare_providers::Doubt;
-use tokio::{
-    sync::{Mutex, OnceCell},
-    time::sleep,
-};
+use tokio::{sync::Mutex, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::{lane::Lane, recorder::Request, run::Run};
+use super::{lane::Lane, limiter::Limiter, recorder::Request, run::Run};
+use crate::campaign::suspects;
 
 /// How long sending goes on, refused throughout, in search of one acceptance.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(5);
+/// After so many devices in a row, it is the app or the text that is denied, whatever was accepted before.
+const MOST_DENIED: usize = 100;
 
 pub struct Feed {
     pub run: Arc<Run>,
@@ -30,29 +30,42 @@ pub struct Feed {
     pub order: Mutex<()>,
     /// Shares in memory that still have something to write.
     pub loaded: AtomicUsize,
-    fingerprint: String,
-    has_acceptance: AtomicBool,
-    /// For each kind of [`Doubt`], whether such refusals turned out to be the devices' own.
-    rulings: [OnceCell<bool>; 4],
+    /// For its part of the campaign's own rate.
+    pub limiter: Mutex<Limiter>,
+    pub fingerprint: String,
+    /// An operator has said that refusals of this text, under these credentials, are the devices' own.
+    pub is_waived: bool,
+    are_keys_proven: AtomicBool,
+    is_text_proven: AtomicBool,
+    /// Devices that were denied since the last acceptance.
+    denied: AtomicUsize,
+    /// Lets one refusal wait for a ruling on behalf of all.
+    ruling: Mutex<()>,
 }
 
 impl Feed {
-    pub fn new(run: &Arc<Run>, lane: Arc<Lane>) -> Arc<Self> {
+    pub async fn new(run: &Arc<Run>, lane: Arc<Lane>) -> anyhow::Result<Arc<Self>> {
         let keys = lane.reload_keys();
+        let fingerprint = keys.clone().unwrap_or_default();
+        let (id, version) = (run.campaign.id, run.campaign.status.version);
         let feed = Self {
+            is_waived: run.fanfare.store.is_waived(id, lane.provider, &fingerprint, version).await?,
             run: run.clone(),
             lane,
             stop: run.stop.child_token(),
             order: Mutex::default(),
             loaded: AtomicUsize::new(0),
-            fingerprint: keys.as_deref().unwrap_or_default().into(),
-            has_acceptance: AtomicBool::new(false),
-            rulings: Default::default(),
+            limiter: Mutex::default(),
+            fingerprint,
+            are_keys_proven: AtomicBool::new(false),
+            is_text_proven: AtomicBool::new(false),
+            denied: AtomicUsize::new(0),
+            ruling: Mutex::default(),
         };
         if let Err(error) = keys {
             feed.hold(&error.to_string());
         }
-        Arc::new(feed)
+        Ok(Arc::new(feed))
     }
 
     pub fn is_open(&self) -> bool {
@@ -65,51 +78,83 @@ impl Feed {
 
     /// Leaves this provider's share waiting until somebody resumes the campaign.
     pub fn hold(&self, reason: &str) {
-        if !self.stop.is_cancelled() {
-            self.stop.cancel();
-            warn!(campaign = self.run.campaign.id, provider = %self.lane.provider, reason, "share held");
-            drop(self.run.recorder.ask(Request::Hold(self.lane.provider, reason.into())));
+        self.hold_for(reason, None);
+    }
+
+    /// `refused` is the fingerprint, if an operator may accept the refusals.
+    fn hold_for(&self, reason: &str, refused: Option<String>) {
+        if self.stop_because(reason) {
+            let hold = Request::Hold { provider: self.lane.provider, reason: reason.into(), refused };
+            drop(self.run.recorder.ask(hold));
         }
     }
 
+    /// Ends claiming for a hold. Returns whether it had not ended already.
+    pub fn stop_because(&self, reason: &str) -> bool {
+        let is_news = !self.stop.is_cancelled();
+        if is_news {
+            self.stop.cancel();
+            warn!(campaign = self.run.campaign.id, provider = %self.lane.provider, reason, "share held");
+        }
+        is_news
+    }
+
     pub fn accepted(&self) {
-        if !self.has_acceptance.load(Relaxed) && !self.has_acceptance.swap(true, Relaxed) {
+        self.denied.store(0, Relaxed);
+        if !self.is_text_proven.load(Relaxed) && !self.is_text_proven.swap(true, Relaxed) {
             drop(self.run.recorder.ask(Request::Prove { fingerprint: self.fingerprint.clone() }));
         }
     }
 
-    /// Whether a refusal is the device's own beyond doubt, as far as this process knows.
+    pub fn refused(&self, doubt: Doubt, devices: usize) {
+        if doubt == Doubt::Denied {
+            self.denied.fetch_add(devices, Relaxed);
+        }
+    }
+
+    /// Whether a refusal is the device's own, as far as this process knows.
     pub fn is_trusted(&self, doubt: Doubt) -> bool {
-        self.has_acceptance.load(Relaxed)
-            || self.run.campaign.status.accepts_refusals
-            || self.rulings[doubt as usize].get() == Some(&true)
+        let is_text_proven = self.is_text_proven.load(Relaxed);
+        self.is_waived
+            || match doubt {
+                Doubt::Dead => is_text_proven || self.are_keys_proven.load(Relaxed),
+                Doubt::Malformed | Doubt::Refused => is_text_proven,
+                Doubt::Denied => is_text_proven && self.denied.load(Relaxed) <= MOST_DENIED,
+            }
     }
 
     /// Waits to learn whether a refusal is the device's own. If nothing shows that, the share is held.
     pub async fn rule_on(&self, doubt: Doubt, reason: &str) -> bool {
         let deliberate = async {
-            let (campaign, store) = (&self.run.campaign, &self.run.fanfare.store);
-            let content = (doubt == Doubt::Refused).then_some((campaign.id, campaign.status.version));
+            let _turn = self.ruling.lock().await;
             let mut deadline = Instant::now() + BENEFIT_OF_DOUBT;
             while Instant::now() < deadline {
-                let is_proven = store.is_proven(&self.fingerprint, content).await;
-                if self.is_trusted(doubt) || matches!(is_proven, Ok(true)) {
+                let looked = if self.is_trusted(doubt) { Ok(()) } else { self.look_for_proof(doubt).await };
+                if self.is_trusted(doubt) {
                     return true;
                 }
                 // Time in which nothing could be sent shows nothing.
-                if is_proven.is_err() || !self.is_open() {
+                if looked.is_err() || !self.is_open() {
                     deadline = Instant::now() + BENEFIT_OF_DOUBT;
                 }
                 sleep(Duration::from_millis(50)).await;
             }
-            self.hold(&format!(
-                "nothing was accepted, and devices were refused: {reason}. If the set-up is right and these \
-                 devices are at fault, go on with `fanfare campaign resume {} --accept-refusals`",
-                campaign.id
-            ));
+            let advice = suspects::how_to_accept(self.run.campaign.id);
+            let reason = format!("nothing was accepted, and devices were refused: {reason}. {advice}");
+            self.hold_for(&reason, Some(self.fingerprint.clone()));
             false
         };
-        let ruling = self.rulings[doubt as usize].get_or_init(|| deliberate);
-        self.is_trusted(doubt) || self.stop.run_until_cancelled(ruling).await == Some(&true)
+        self.is_trusted(doubt) || self.stop.run_until_cancelled(deliberate).await == Some(true)
+    }
+
+    /// Another run or another worker may have had the acceptance that settles a doubt.
+    async fn look_for_proof(&self, doubt: Doubt) -> anyhow::Result<()> {
+        let campaign = &self.run.campaign;
+        let (proven, text) = match doubt {
+            Doubt::Dead => (&self.are_keys_proven, None),
+            _ => (&self.is_text_proven, Some((campaign.id, campaign.status.version))),
+        };
+        proven.fetch_or(self.run.fanfare.store.is_proven(&self.fingerprint, text).await?, Relaxed);
+        Ok(())
     }
 }

@@ -24,6 +24,8 @@ pub trait Account: Send + Sync {
     /// Stands for one delivery.
     type Item: Send + Sync;
 
+    fn entry(item: &Self::Item) -> &Entry;
+
     fn stop(&self) -> &CancellationToken;
 
     /// Takes note of the answer to one request. [`Step::at`] gives each item's own step.
@@ -36,15 +38,18 @@ pub enum Step {
     Accept,
     Fail,
     Retire,
+    /// It fails, and is retired later unless too many others are.
+    Suspect,
     Unconfirm,
     /// It is not the device's doing, and costs it nothing.
     Return,
     /// Nor is this, and it will happen to everybody until a person acts.
     Hold,
-    /// It is `Fail` or `Retire` if the set-up is right, and `Hold` if not.
+    /// It is `Fail` or `Suspect` if the set-up is right, and `Hold` if not.
     Doubt(Doubt),
     /// A passing failure, of which a delivery survives one.
     Strike,
+    /// The same, but it may be the provider's, so the first few are free.
     Bounce,
 }
 
@@ -115,7 +120,7 @@ async fn land<A: Account>(
 ) {
     let lane = room.lane();
     let answer = one_off::within(lane.request_timeout, request).await;
-    lane.observe(&answer, tokens, written);
+    let is_on_trial = lane.observe(&answer, tokens, A::entry(&items[0]), written);
     // Boxed, to keep the future of the usual request small.
     let is_provider_sound = || Box::pin(is_sound(lane, written, account.stop()));
     let step = match answer.verdict {
@@ -123,12 +128,15 @@ async fn land<A: Account>(
         Verdict::Dead => Step::Retire,
         Verdict::Refused => Step::Fail,
         Verdict::Doubtful(doubt) => Step::Doubt(doubt),
-        Verdict::DeviceBusy { .. } | Verdict::Limited { .. } => Step::Strike,
-        Verdict::Error { .. } if is_provider_sound().await => Step::Strike,
+        Verdict::DeviceBusy { .. } => Step::Strike,
+        Verdict::Error { .. } | Verdict::Outage { .. } if is_on_trial => Step::Bounce,
+        Verdict::Error { .. } | Verdict::Limited { .. } if is_provider_sound().await => Step::Strike,
         Verdict::Outage { .. } if is_provider_sound().await => Step::Bounce,
-        Verdict::Error { .. } | Verdict::Outage { .. } | Verdict::Throttled { .. } | Verdict::Unprocessed => {
-            Step::Return
-        }
+        Verdict::Error { .. }
+        | Verdict::Outage { .. }
+        | Verdict::Limited { .. }
+        | Verdict::Throttled { .. }
+        | Verdict::Unprocessed => Step::Return,
         Verdict::Misconfigured => Step::Hold,
         Verdict::Unknown => Step::Unconfirm,
     };
@@ -157,7 +165,7 @@ impl Step {
     /// What a doubtful refusal comes to, if the set-up is right.
     pub fn beyond(doubt: Doubt) -> Self {
         match doubt {
-            Doubt::Dead | Doubt::Malformed => Self::Retire,
+            Doubt::Dead | Doubt::Malformed => Self::Suspect,
             Doubt::Refused | Doubt::Denied => Self::Fail,
         }
     }
@@ -165,7 +173,7 @@ impl Step {
     pub fn apply(self, entry: Entry) -> (Entry, Fate) {
         match self {
             Self::Accept => (entry.attempted(), Fate::Accepted),
-            Self::Fail | Self::Retire => (entry.attempted(), Fate::Failed),
+            Self::Fail | Self::Retire | Self::Suspect => (entry.attempted(), Fate::Failed),
             Self::Unconfirm => (entry.attempted(), Fate::Unconfirmed),
             Self::Return | Self::Hold | Self::Doubt(_) => (entry, Fate::Waiting),
             Self::Bounce if entry.bounces < FREE_BOUNCES => {
@@ -182,6 +190,7 @@ impl Step {
             _ if !matches!(self, Self::Strike | Self::Bounce) => Duration::ZERO,
             Verdict::Error { retry_after }
             | Verdict::DeviceBusy { retry_after }
+            | Verdict::Limited { retry_after }
             | Verdict::Outage { retry_after } => {
                 retry_delay.max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER))
             }

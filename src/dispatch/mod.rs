@@ -20,6 +20,7 @@ mod remaining;
 mod run;
 mod sender;
 mod stopwatch;
+mod text;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -39,7 +40,7 @@ pub(crate) use self::recovery::take_over_orphans;
 use self::{courier::Courier, lane::Lanes, run::Run};
 use crate::{
     Config, Fanfare, Live, Provider,
-    campaign::{Campaign, CampaignId, Change, State},
+    campaign::{Campaign, CampaignId, Change, Locked, State},
     jobs::{Until, Worker},
     store::{MessageClaim, Topic},
     vitals,
@@ -49,6 +50,8 @@ use crate::{
 /// How long the last outcomes may take to store, once the last request has timed out.
 const RECORDING_GRACE: Duration = Duration::from_secs(15);
 const BETWEEN_MESSAGE_CHECKS: Duration = Duration::from_secs(1);
+/// Two readings of the time that differ by more than this show that the clock has been set.
+const CLOCK_SLACK: Duration = Duration::from_secs(2);
 const SHORTEST_POLL: Duration = Duration::from_millis(10);
 
 pub struct Scheduler {
@@ -69,6 +72,8 @@ pub struct Scheduler {
     started_at: Option<Instant>,
     /// What this worker had a lease for at the last poll.
     sending: HashSet<(CampaignId, Provider)>,
+    /// For how long each running campaign had stalled at the last poll, and when that was.
+    stalls: HashMap<CampaignId, (Duration, Instant)>,
 }
 
 /// Fails if a key file cannot be used. It contacts no provider.
@@ -93,6 +98,7 @@ impl Scheduler {
             messages_checked_at: None,
             started_at: None,
             sending: HashSet::new(),
+            stalls: HashMap::new(),
         })
     }
 
@@ -164,7 +170,10 @@ impl Scheduler {
         }
 
         let mut running = Vec::new();
-        for campaign in self.fanfare.store.due_campaigns(self.fanfare.store.now()).await? {
+        let due = self.fanfare.store.due_campaigns(self.fanfare.store.now()).await?;
+        self.stalls.retain(|&id, _| due.iter().any(|it| it.id == id && it.status.state == State::Running));
+        for campaign in due {
+            let campaign = self.excuse_clock_jump(campaign).await?;
             running.extend(self.advance(campaign).await?);
         }
         self.runs.retain(|&id, run| {
@@ -181,6 +190,24 @@ impl Scheduler {
         }
         self.lanes.iter().for_each(|lane| lane.meter.show(lane.rate(), lane.breaker.trouble().is_none()));
         self.divide_rates().await
+    }
+
+    /// A campaign cannot stall faster than time passes. If it seems to have, the clock has jumped forward.
+    async fn excuse_clock_jump(&mut self, mut campaign: Campaign) -> anyhow::Result<Campaign> {
+        if campaign.status.state != State::Running {
+            return Ok(campaign);
+        }
+        let store = &self.fanfare.store;
+        if let Some(&(stalled, at)) = self.stalls.get(&campaign.id)
+            && campaign.status.stalled(store.now()) > stalled + at.elapsed() + CLOCK_SLACK
+        {
+            let mut locked = Locked::new(store, campaign.id).await?;
+            locked.campaign.status.excuse_jump(stalled, locked.now);
+            campaign = locked.campaign.clone();
+            locked.commit().await?;
+        }
+        self.stalls.insert(campaign.id, (campaign.status.stalled(store.now()), Instant::now()));
+        Ok(campaign)
     }
 
     /// Starts or expires a campaign whose time has come. Returns it if it is running.
@@ -202,7 +229,7 @@ impl Scheduler {
         match change.status().expiry(patience, self.fanfare.store.now()) {
             Some(reason) => {
                 warn!(campaign = id, reason, "expired");
-                change.enter(State::Expired, reason);
+                change.end(State::Expired, reason);
                 webhook::announce(&self.fanfare, &mut change, Event::Expired).await?;
                 change.commit("expire").await.map(|_| None)
             }

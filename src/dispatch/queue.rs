@@ -7,13 +7,13 @@ use std::{
 };
 
 use bytes::Bytes;
-use fanfare_providers::{Message, Payload};
+use fanfare_providers::Payload;
 
-use super::feed::Feed;
+use super::{feed::Feed, text::Text};
 use crate::{
     Msisdn,
     campaign::{
-        Composer, Fate, Row, Stage,
+        Fate,
         share::{Entry, Share},
     },
 };
@@ -29,13 +29,6 @@ pub struct Queue {
     /// For the entries from `claimed` on, as far as they have been looked up. `None` is a device that is gone.
     tokens: VecDeque<Option<Bytes>>,
     looked_up: Instant,
-}
-
-/// What a share's recipients are told.
-pub enum Text {
-    Same(Payload),
-    /// With each number's cells.
-    Personal(Box<Composer>, HashMap<Msisdn, String>),
 }
 
 /// An entry with its token and payload, or with why it ends unsent.
@@ -57,7 +50,7 @@ impl Queue {
         if self.tokens.len() >= count && self.looked_up.elapsed() < FRESH {
             return Ok(());
         }
-        let rate = feed.lane.rate().min(feed.run.own_rate().unwrap_or(f64::INFINITY));
+        let rate = feed.lane.rate().min(feed.run.own_rate(feed.lane.provider).unwrap_or(f64::INFINITY));
         let ahead = &self.ahead()[..self.ahead().len().min(count + (rate * FRESH.as_secs_f64()) as usize)];
         let targets = feed.run.look_up(&numbers(ahead)).await?;
         let token = |entry: &Entry| {
@@ -104,33 +97,6 @@ impl Queue {
     }
 }
 
-impl Text {
-    pub async fn load(feed: &Feed, entries: &[Entry]) -> anyhow::Result<Self> {
-        let (run, store) = (&feed.run, &feed.run.fanfare.store);
-        let _timer = run.stopwatch.start(Stage::Read);
-        let script = run.script.get_or_try_init(|| run.campaign.script(&run.fanfare)).await?;
-        let model = Message { sent_at: store.now().into(), ..run.message.clone() };
-        let composer = Composer::new(script.clone(), &feed.lane.settings, &model);
-        if composer.is_personal() {
-            let cells = store.cells(run.campaign.list_id, &numbers(entries)).await?;
-            return Ok(Self::Personal(Box::new(composer), cells));
-        }
-        // What nobody can be sent is a mistake in the set-up, and must not fail the whole list.
-        let payload =
-            composer.payload(Row { msisdn: Msisdn(0), cells: None }).inspect_err(|reason| feed.hold(reason));
-        payload.map(Self::Same).map_err(anyhow::Error::msg)
-    }
-
-    fn payload(&self, msisdn: Msisdn) -> Result<Payload, String> {
-        match self {
-            Self::Same(payload) => Ok(payload.clone()),
-            Self::Personal(composer, cells) => {
-                composer.payload(Row { msisdn, cells: cells.get(&msisdn).map(String::as_str) })
-            }
-        }
-    }
-}
-
-fn numbers(entries: &[Entry]) -> Vec<Msisdn> {
+pub fn numbers(entries: &[Entry]) -> Vec<Msisdn> {
     entries.chunk_by(|a, b| a.msisdn == b.msisdn).map(|siblings| siblings[0].msisdn).collect()
 }

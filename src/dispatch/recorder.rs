@@ -3,18 +3,18 @@
 //! It never drops a batch, and tries again for as long as the database fails. No claim is granted in the
 //! meantime, so sending stops, and what is pending cannot outgrow the lanes' windows.
 
-use std::{convert::Infallible, mem, time::Duration};
+use std::{convert::Infallible, mem, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tracing::warn;
 
-use super::run::Run;
+use super::{feed::Feed, run::Run};
 use crate::{
-    Msisdn, Provider,
+    Msisdn, Provider, Time,
     campaign::{
         CampaignId, Fate, Locked, Stage,
-        delivery::{Delivery, of_device},
+        delivery::{DeadToken, Delivery, merged, of_device, of_number, recipient_state},
         share::{Claim, Share},
     },
     jobs::LeaseId,
@@ -43,8 +43,19 @@ struct Batch {
 /// An outcome to store.
 pub struct Note {
     pub lease: LeaseId,
+    pub is_resend: bool,
     pub delivery: Delivery,
-    pub is_dead: bool,
+    pub token: Token,
+}
+
+/// What an outcome says of its device's token.
+pub enum Token {
+    Good,
+    Dead {
+        since: Option<Time>,
+    },
+    /// With the feed to stop if there are too many.
+    Suspect(Arc<Feed>),
 }
 
 /// A write that somebody waits for. It commits with every note that came before it.
@@ -52,7 +63,12 @@ pub enum Request {
     /// With the numbers that are about to be sent to.
     Claim(LeaseId, Claim, Vec<Msisdn>),
     PutBack(LeaseId, Share),
-    Hold(Provider, String),
+    /// `refused` is the fingerprint, if an operator may accept the refusals.
+    Hold {
+        provider: Provider,
+        reason: String,
+        refused: Option<String>,
+    },
     Prove {
         fingerprint: String,
     },
@@ -126,17 +142,14 @@ impl Batch {
         if !is_current {
             run.stop.cancel();
         }
-        self.store_notes(&mut locked, &leases, is_repeat).await?;
-        if !run.fanfare.config.caps(&run.kind).is_empty() {
-            self.release_caps(&mut locked).await?;
-        }
+        self.store_notes(run, &mut locked, &leases, is_repeat).await?;
 
         let mut grants = Vec::new();
         for (request, _) in &self.requests {
             let is_granted = match request {
                 Request::Claim(lease, ..) => is_current && leases.contains(lease),
                 Request::PutBack(lease, _) => leases.contains(lease),
-                Request::Hold(..) => is_current,
+                Request::Hold { .. } => is_current,
                 Request::Prove { .. } | Request::Flush => true,
             };
             let mut suppressed = Suppressed::new();
@@ -144,18 +157,14 @@ impl Batch {
                 _ if !is_granted => {}
                 Request::Claim(lease, claim, numbers) => {
                     locked.tx.claim(lease.id, *claim).await?;
-                    suppressed = rules::screen(
-                        &mut locked.tx,
-                        &run.fanfare.config,
-                        &run.kind,
-                        id,
-                        numbers.clone(),
-                        locked.now,
-                    )
-                    .await?;
+                    suppressed =
+                        rules::screen(&mut locked.tx, &run.rules, id, numbers.clone(), locked.now).await?;
                 }
                 Request::PutBack(lease, rest) => locked.put_back(*lease, rest).await?,
-                Request::Hold(provider, reason) => locked.tx.add_hold(id, *provider, reason).await?,
+                Request::Hold { provider, reason, refused } => {
+                    let refused = refused.as_deref().map(|fingerprint| (fingerprint, status.version));
+                    locked.tx.add_hold(id, *provider, reason, refused).await?
+                }
                 Request::Prove { fingerprint } => {
                     locked.tx.add_proof(fingerprint, id, status.version).await?
                 }
@@ -168,63 +177,89 @@ impl Batch {
         Ok(grants)
     }
 
-    /// A number whose only delivery came to nothing has its place under the caps back.
-    async fn release_caps(&self, locked: &mut Locked) -> anyhow::Result<()> {
-        let came_to_nothing = |Delivery { outcome, .. }: &&Delivery| {
-            outcome.siblings == 1 && matches!(outcome.state, Fate::Waiting | Fate::Failed)
-        };
-        let deliveries = self.notes.iter().map(|note| &note.delivery);
-        let numbers: Vec<_> = deliveries.filter(came_to_nothing).map(|delivery| delivery.msisdn).collect();
-        if !numbers.is_empty() {
-            locked.tx.release_caps(&numbers, locked.campaign.id).await?;
-        }
-        Ok(())
-    }
-
     async fn store_notes(
         &self,
+        run: &Run,
         locked: &mut Locked,
         leases: &[LeaseId],
         is_repeat: bool,
     ) -> anyhow::Result<()> {
-        // Under its lease, a number's only delivery is known to be waiting. The rest must be read.
-        let is_unsure =
-            |note: &&Note| is_repeat || note.delivery.outcome.siblings > 1 || !leases.contains(&note.lease);
-        let unsure: Vec<_> = self.notes.iter().filter(is_unsure).map(|note| note.delivery.msisdn).collect();
-        let old = locked.tx.deliveries_to(locked.campaign.id, &unsure).await?;
-
-        let in_force = |note: &Note| {
-            if leases.contains(&note.lease) { Some(note.delivery.clone()) } else { late(note, &old) }
+        let id = locked.campaign.id;
+        // Under its lease, the first send to a number's only device is known to be waiting. The rest must be read.
+        let is_unsure = |note: &&Note| {
+            is_repeat || note.is_resend || note.delivery.outcome.siblings > 1 || !leases.contains(&note.lease)
         };
-        let new: Vec<_> = self.notes.iter().filter_map(in_force).collect();
-        if new.iter().any(|delivery| matches!(delivery.outcome.state, Fate::Accepted | Fate::Failed)) {
+        let unsure: Vec<_> = self.notes.iter().filter(is_unsure).map(|note| note.delivery.msisdn).collect();
+        let old = locked.tx.deliveries_to(id, &unsure).await?;
+
+        let mut new = Vec::with_capacity(self.notes.len());
+        let (mut dead, mut suspects) = (Vec::new(), Vec::new());
+        for note in &self.notes {
+            let Some(delivery) = note.to_store(&old, leases.contains(&note.lease)) else { continue };
+            match &note.token {
+                Token::Dead { since } => dead.push(DeadToken::of(&note.delivery, *since)),
+                Token::Suspect(feed) if delivery.outcome.state == Fate::Failed => {
+                    suspects.push((feed, delivery.clone()))
+                }
+                Token::Suspect(_) | Token::Good => {}
+            }
+            new.push(delivery);
+        }
+        if self.notes.iter().any(|note| matches!(note.delivery.outcome.state, Fate::Accepted | Fate::Failed))
+        {
             locked.note_sending().await?;
         }
+        if !run.rules.caps.is_empty() {
+            locked.tx.release_caps(&came_to_nothing(&old, &mut new), id).await?;
+        }
         locked.record(&old, new).await?;
+        locked.tx.retire_dead(&dead, Some(id), locked.now).await?;
 
-        let mut dead: Vec<_> =
-            self.notes.iter().filter(|note| note.is_dead).map(|note| &note.delivery).collect();
-        let cause = |delivery: &Delivery| (delivery.outcome.provider, delivery.outcome.reason.clone());
-        dead.sort_by_key(|delivery| cause(delivery));
-        for alike in dead.chunk_by(|a, b| cause(a) == cause(b)) {
-            let (provider, reason) = cause(alike[0]);
-            let devices: Vec<_> = alike.iter().map(|delivery| delivery.device).collect();
-            locked
-                .tx
-                .retire_dead(&devices, provider, reason.as_deref(), Some(locked.campaign.id), locked.now)
-                .await?;
+        suspects.sort_by_key(|(feed, _)| feed.lane.provider);
+        for alike in suspects.chunk_by(|(a, _), (b, _)| a.lane.provider == b.lane.provider) {
+            let feed = alike[0].0;
+            let failed: Vec<_> = alike.iter().map(|(_, delivery)| delivery.clone()).collect();
+            if let Some(reason) = locked.add_suspects(feed.lane.provider, &feed.fingerprint, &failed).await? {
+                feed.stop_because(&reason);
+            }
         }
         Ok(())
     }
 }
 
-/// What to store of an answer whose lease was lost: it replaces the `unconfirmed` that the takeover wrote.
-fn late(note: &Note, old: &[Delivery]) -> Option<Delivery> {
-    let mut delivery = note.delivery.clone();
-    let recorded = &of_device(old, delivery.msisdn, delivery.device)?.outcome;
-    // No share holds it any more, so it cannot wait; as failed, it can be retried without risk.
-    if delivery.outcome.state == Fate::Waiting {
-        delivery.outcome.state = Fate::Failed;
+impl Note {
+    /// The delivery as it is to be stored over the `old` ones, if at all.
+    fn to_store(&self, old: &[Delivery], has_lease: bool) -> Option<Delivery> {
+        let mut delivery = self.delivery.clone();
+        if has_lease && !self.is_resend {
+            return Some(delivery);
+        }
+        let recorded = &of_device(old, delivery.msisdn, delivery.device)?.outcome;
+        if !has_lease {
+            // A late answer replaces only the `unconfirmed` that the takeover of its lease wrote.
+            if recorded.state != Fate::Unconfirmed || recorded.lease != self.lease.attempt {
+                return None;
+            }
+            // No share holds it any more, so it cannot wait; as failed, it can be retried without risk.
+            if delivery.outcome.state == Fate::Waiting {
+                delivery.outcome.state = Fate::Failed;
+            }
+        }
+        if self.is_resend {
+            delivery.outcome = delivery.outcome.over(recorded);
+        }
+        Some(delivery)
     }
-    (recorded.state == Fate::Unconfirmed && recorded.lease == note.lease.attempt).then_some(delivery)
+}
+
+/// The numbers that have been given nothing and have nothing in flight, once `new` is stored over `old`.
+fn came_to_nothing(old: &[Delivery], new: &mut [Delivery]) -> Vec<Msisdn> {
+    new.sort_unstable_by_key(|delivery| delivery.msisdn);
+    let has_nothing = |new: &&[Delivery]| match recipient_state(merged(of_number(old, new[0].msisdn), new)) {
+        Fate::Accepted | Fate::Unconfirmed => false,
+        // Of several devices, one that is waiting may be in flight.
+        Fate::Waiting => new[0].outcome.siblings == 1,
+        Fate::Failed | Fate::Suppressed | Fate::NoDevice => true,
+    };
+    new.chunk_by(|a, b| a.msisdn == b.msisdn).filter(has_nothing).map(|new| new[0].msisdn).collect()
 }

@@ -7,7 +7,7 @@ use crate::{
     campaign::{
         Fate, Locked,
         delivery::{Outcome, of_device},
-        share::{Entry, Share},
+        share::{Entry, Wait},
     },
     jobs::{OnDeath, Worker},
     store::{Leased, MessageClaim},
@@ -68,19 +68,19 @@ async fn take_over(fanfare: &Fanfare, orphan: &Leased) -> anyhow::Result<()> {
     let (mut rest, mut lost) = (unclaimed.to_vec(), Vec::new());
     for entry in claimed {
         match of_device(&old, entry.msisdn, entry.device).filter(|old| old.outcome.lease == lease.attempt) {
-            Some(answered) if answered.outcome.state == Fate::Waiting => rest.push(Entry::resuming(answered)),
+            Some(answered) if answered.outcome.is_queued() => rest.push(Entry::resuming(answered)),
             Some(_) => {}
             None => lost.push(entry.attempted().delivery(unconfirmed.clone())),
         }
     }
 
     warn!(campaign, provider = %share.provider, unconfirmed = lost.len(), "took over a share");
-    let failed_at =
-        old.iter().filter(|old| old.outcome.state == Fate::Waiting).map(|old| old.outcome.at).max();
+    let failed_at = old.iter().filter(|old| old.outcome.is_queued()).map(|old| old.outcome.at).max();
     // A row has the time of its request, and its failure may have come a whole timeout later.
     let settings = &fanfare.config.dispatch;
-    let retry_at = failed_at.map(|at| locked.now.min(at + settings.request_timeout) + settings.retry_delay);
-    let rest = Share::new(campaign, share.provider, rest, share.retry_at.max(retry_at.unwrap_or_default()));
+    let wait = failed_at
+        .map(|at| Wait::starting(locked.now.min(at + settings.request_timeout), settings.retry_delay));
+    let rest = share.with(rest, wait.unwrap_or_default());
     locked.record(&old, lost).await?;
     locked.put_back(lease, &rest).await?;
     locked.commit().await

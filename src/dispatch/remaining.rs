@@ -2,11 +2,17 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{feed::Feed, run::Run};
-use crate::{Msisdn, Provider, Time, health, store::Backlog};
+use super::{CLOCK_SLACK, feed::Feed, run::Run};
+use crate::{
+    Msisdn, Provider, Time,
+    campaign::{Locked, resend::Resend},
+    health,
+    store::Backlog,
+};
 
 pub struct Remaining {
     pub walk_from: Option<Msisdn>,
+    pub resend: Resend,
     backlog: Vec<Backlog>,
     holds: BTreeMap<Provider, String>,
     now: Time,
@@ -22,6 +28,11 @@ impl Remaining {
         // Read in this order, a finished walk and an empty backlog really mean that nothing is left.
         let walk_from = current.status.walks_from();
         let backlog = store.backlog(ours.id, walk_from.is_none()).await?;
+        if backlog.iter().any(|backlog| backlog.waits_since > store.now() + CLOCK_SLACK) {
+            let mut locked = Locked::new(store, ours.id).await?;
+            locked.tx.restart_waits(ours.id, locked.now).await?;
+            locked.commit().await?;
+        }
 
         let mut holds = store.holds(ours.id).await?;
         for feed in feeds.iter().filter(|feed| holds.contains_key(&feed.lane.provider)) {
@@ -35,7 +46,7 @@ impl Remaining {
                 );
             }
         }
-        Ok(Some(Self { walk_from, backlog, holds, now: store.now() }))
+        Ok(Some(Self { walk_from, resend: current.status.resend, backlog, holds, now: store.now() }))
     }
 
     /// Whether nothing is in flight, and nothing more can be sent without a person.
@@ -63,9 +74,10 @@ impl Remaining {
         let mut reasons: Vec<_> = held.map(|(provider, reason)| health::held(*provider) + reason).collect();
 
         let lanes = feeds.iter().map(|feed| &feed.lane).filter(|lane| self.will_send(lane.provider));
-        reasons.extend(
-            lanes.filter_map(|lane| Some(health::waiting_for(lane.provider) + &lane.breaker.trouble()?)),
-        );
+        reasons.extend(lanes.filter_map(|lane| match lane.breaker.trouble() {
+            Some(trouble) => Some(health::waiting_for(lane.provider) + &trouble),
+            None => lane.is_slowed().then(|| health::slowed(lane.provider)),
+        }));
 
         let next_due = self.backlog.iter().filter_map(|backlog| backlog.due_at).min();
         if self.is_idle() && self.walk_from.is_none() && next_due > Some(self.now) && !self.is_over(feeds) {

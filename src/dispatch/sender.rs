@@ -17,13 +17,14 @@ use super::{
     feed::Feed,
     flight::{Load, take_off},
     lane::{Denied, Grant, Place},
-    queue::{Queue, Text},
+    queue::Queue,
     recorder::Request,
+    text::Text,
 };
 use crate::{
     campaign::{
         Fate, Stage,
-        share::{Claim, Share},
+        share::{Claim, Share, Wait},
     },
     jobs::Lease,
 };
@@ -40,6 +41,7 @@ pub struct Sender {
 impl Sender {
     pub fn new(feed: &Arc<Feed>, lease: Lease, share: Share, tokens: Vec<Bytes>) -> Self {
         feed.loaded.fetch_add(1, Relaxed);
+        feed.run.weigh(share.provider, share.due());
         Self {
             feed: feed.clone(),
             lease,
@@ -56,16 +58,20 @@ impl Sender {
             warn!(campaign = feed.run.campaign.id, "a share is left for later: {error:#}");
         }
         let Self { lease, queue, flights, .. } = self;
-        let (mut rest, mut retry_at) = (queue.share.entries[queue.claimed..].to_vec(), queue.share.retry_at);
+        let mut rest = queue.share.entries[queue.claimed..].to_vec();
+        let emptied = queue.share.with(Vec::new(), Wait::default());
         drop((queue, until_written));
-        feed.loaded.fetch_sub(1, Relaxed);
+        if feed.loaded.fetch_sub(1, Relaxed) == 1 {
+            feed.run.weigh(feed.lane.provider, 0);
+        }
         feed.run.changed.notify_one();
 
+        let mut wait = Wait::default();
         for unfinished in flights.join_all().await {
             rest.extend(unfinished.entries);
-            retry_at = retry_at.max(unfinished.retry_at);
+            wait = wait.and(unfinished.wait);
         }
-        let rest = Share::new(feed.run.campaign.id, feed.lane.provider, rest, retry_at);
+        let rest = emptied.with(rest, wait);
         feed.run.recorder.ask(Request::PutBack(lease.id, rest)).await;
         feed.run.changed.notify_one();
     }
@@ -73,7 +79,7 @@ impl Sender {
     async fn write_all(&mut self, feed: &Feed) -> anyhow::Result<()> {
         // Done while the share before this one is sending, so that the lane does not wait for it.
         self.queue.look_up(feed, 1).await?;
-        let text = Text::load(feed, self.queue.ahead()).await?;
+        let mut text = Text::load(feed, self.queue.ahead()).await?;
         let Some(_order) = feed.stop.run_until_cancelled(feed.order.lock()).await else { return Ok(()) };
 
         let mut place = None;
@@ -81,7 +87,7 @@ impl Sender {
             match feed.stop.run_until_cancelled(self.admit(feed, &mut place, &text)).await {
                 // From here to the write nothing may be cancelled, or a claim would go unsent.
                 Some(Ok(grant)) => {
-                    if !self.claim_and_write(grant, &text).await? {
+                    if !self.claim_and_write(grant, &mut text).await? {
                         break;
                     }
                 }
@@ -100,24 +106,25 @@ impl Sender {
     ) -> Result<Grant<'a>, Denied> {
         let (run, lane) = (&feed.run, &feed.lane);
         let mut wanted = self.queue.ahead().len();
-        if let Some(rate) = run.own_rate() {
+        if let Some(rate) = run.own_rate(lane.provider) {
             if self.credit == 0 {
                 // A campaign that is holding itself back must not hold up those of lower priority.
                 *place = None;
                 let (claim_size, _timer) = (lane.claim_size(rate), run.stopwatch.start(Stage::WaitForRate));
-                run.limiter.lock().await.take(wanted.min(claim_size), claim_size, rate).await;
+                feed.limiter.lock().await.take(wanted.min(claim_size), claim_size, rate).await;
                 self.credit = wanted.min(claim_size);
             }
             wanted = wanted.min(self.credit);
         }
         let place = place.get_or_insert_with(|| lane.join(run.kind.priority.into()));
-        lane.admit(place, wanted, matches!(text, Text::Same(_)), &run.stopwatch).await
+        lane.admit(place, wanted, !text.is_personal(), &run.stopwatch).await
     }
 
     /// Returns `false` if the claim was refused.
-    async fn claim_and_write(&mut self, grant: Grant<'_>, text: &Text) -> anyhow::Result<bool> {
+    async fn claim_and_write(&mut self, grant: Grant<'_>, text: &mut Text) -> anyhow::Result<bool> {
         let (feed, run) = (&self.feed, self.feed.run.clone());
         self.queue.look_up(feed, grant.room.devices).await?;
+        text.refresh(feed)?;
         let parcels = self.queue.take(
             text,
             grant.room.devices,
@@ -133,10 +140,13 @@ impl Sender {
         let Some(suppressed) = run.recorder.ask(Request::Claim(self.lease.id, claim, numbers)).await else {
             return Ok(false);
         };
-        feed.lane.claimed(began.elapsed());
+        feed.lane.claimed(parcels.len(), began.elapsed());
         self.queue.claimed = claim.entries;
 
-        let (claimed, mut load) = (Claimed::new(feed, self.lease.id), Load::new(&feed.lane, parcels.len()));
+        let (claimed, mut load) = (
+            Claimed::new(feed, self.lease.id, self.queue.share.is_resend),
+            Load::new(&feed.lane, parcels.len()),
+        );
         for (entry, parcel) in parcels {
             match (suppressed.get(&entry.msisdn), parcel) {
                 (Some(reason), _) => claimed.skip(entry, Fate::Suppressed, reason),

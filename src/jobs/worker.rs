@@ -58,14 +58,6 @@ impl Worker {
         self.id
     }
 
-    /// Leases the next job of `kind` in `queue`, whatever the queue's limit, once `tx` commits.
-    pub async fn lease_next(&self, tx: &mut Tx, queue: &str, kind: &str) -> store::Result<Option<Lease>> {
-        match tx.next_jobs(queue, &[kind], 1, self.store.now()).await?.pop() {
-            Some((job, ..)) => self.lease(tx, job).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
     /// Leases a queued job, once `tx` commits.
     pub async fn lease(&self, tx: &mut Tx, job: JobId) -> store::Result<Lease> {
         self.lease_all(tx, &[job]).await?.pop().ok_or(sqlx::Error::RowNotFound)

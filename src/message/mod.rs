@@ -36,6 +36,8 @@ pub struct NewMessage {
     pub link: Option<String>,
     #[serde(default)]
     pub data: BTreeMap<String, String>,
+    /// It is not sent or shown after this, nor after its type's lifetime.
+    pub expires_at: Option<Time>,
 }
 
 /// A message that can be stored.
@@ -47,7 +49,7 @@ pub struct Checked {
     content: String,
     providers: Vec<Provider>,
     priority: i16,
-    lifetime: std::time::Duration,
+    expires_at: Time,
 }
 
 /// What has become of a message. It never holds the text.
@@ -75,7 +77,7 @@ pub struct MessageDelivery {
 
 impl NewMessage {
     pub fn check(self, fanfare: &Fanfare) -> Result<Checked, Refusal> {
-        let Self { id, to, title, body, app, r#type, link, data } = self;
+        let Self { id, to, title, body, app, r#type, link, data, expires_at } = self;
         if id.is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
             return Err(Refusal::invalid("id", format!("an id has 1 to {LONGEST_ID} printable bytes")));
         }
@@ -89,7 +91,9 @@ impl NewMessage {
         }
         let content = Content { title, body, link, data, ..Content::default() };
         let stored = serde_json::to_string(&content).expect("content has string keys only");
-        content.check_as_written(app, kind, fanfare.store.now())?;
+        let now = fanfare.store.now();
+        content.check_as_written(app, kind, now)?;
+        let latest = now + kind.single_lifetime;
         Ok(Checked {
             id,
             app: name.into(),
@@ -98,7 +102,7 @@ impl NewMessage {
             content: stored,
             providers: app.providers(),
             priority: kind.priority,
-            lifetime: kind.single_lifetime,
+            expires_at: expires_at.map_or(latest, |own| own.min(latest)),
         })
     }
 }
@@ -151,7 +155,7 @@ pub async fn store(fanfare: &Fanfare, messages: &[Checked]) -> anyhow::Result<Ve
                         provider,
                         checked.priority,
                         &checked.content,
-                        (now + checked.lifetime).0,
+                        checked.expires_at.0,
                     ));
                     message.add(MessageDelivery {
                         device,

@@ -1,6 +1,6 @@
 //! Recipients and devices, as dispatch reads and retires them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 
@@ -9,7 +9,11 @@ use super::{
     query::{Query, json},
     sql,
 };
-use crate::{Msisdn, Provider, Time, campaign::CampaignId, device::DeviceId};
+use crate::{
+    Msisdn, Provider, Time,
+    campaign::{CampaignId, delivery::DeadToken},
+    device::DeviceId,
+};
 
 /// The driver copies a result several times, and each of its connections keeps room for the largest.
 const NUMBERS_PER_LOOK_UP: usize = 500;
@@ -115,31 +119,34 @@ impl Tx {
         device_clock().value(self).await
     }
 
-    /// Retires tokens that `provider` called dead.
+    /// Retires devices whose provider called their token dead, unless they have been registered since.
     pub async fn retire_dead(
         &mut self,
-        devices: &[DeviceId],
-        provider: Option<Provider>,
-        cause: Option<&str>,
+        dead: &[DeadToken],
         campaign: Option<CampaignId>,
         now: Time,
     ) -> Result<()> {
+        if dead.is_empty() {
+            return Ok(());
+        }
         // Waiting for a row that an import has locked could deadlock; the next campaign will retire it.
         let free: Vec<DeviceId> = sql!(
             "SELECT id FROM devices WHERE id IN (SELECT CAST(value AS BIGINT) FROM json_each($1))
-             AND provider = $2 AND retired_at IS NULL",
-            json(&devices),
-            provider
+             AND retired_at IS NULL",
+            json(&Vec::from_iter(dead.iter().map(|dead| dead.device)))
         )
         .skip_locked()
         .values(&mut *self)
         .await?;
+        let free = HashSet::<_>::from_iter(free);
+        let rows = dead.iter().filter(|dead| free.contains(&dead.device));
         sql!(
-            "UPDATE devices SET retired_at = $2, retired_cause = $3, retired_by_campaign = $4
-             WHERE id IN (SELECT CAST(value AS BIGINT) FROM json_each($1))",
-            json(&free),
+            "UPDATE devices SET retired_at = $2, retired_cause = value->>2, retired_by_campaign = $3
+             FROM (SELECT value FROM jsonb_each($1)) AS dead
+             WHERE id = CAST(value->>0 AS BIGINT) AND provider = value->>1
+             AND COALESCE(registered_at, 0) <= CAST(value->>3 AS BIGINT)",
+            json(&Vec::from_iter(rows.map(|dead| (dead.device, dead.provider, &dead.cause, dead.since.0)))),
             now,
-            cause,
             campaign
         )
         .run(self)

@@ -22,12 +22,12 @@ use crate::{
 macro_rules! deliveries {
     ($rest:literal) => {
         concat!(
-            "SELECT campaign_id, provider, state, siblings, attempts, failed_once, lease, version, reason,
-                 request_id, at, string_agg('[' || msisdn || ',' || device_id || ']', ',') AS keys
+            "SELECT campaign_id, provider, state, siblings, attempts, failed_once, will_resend, lease, version,
+                 reason, request_id, at, string_agg('[' || msisdn || ',' || device_id || ']', ',') AS keys
              FROM ",
             $rest,
-            " GROUP BY at, campaign_id, provider, state, siblings, attempts, failed_once, lease, version,
-                 reason, request_id"
+            " GROUP BY at, campaign_id, provider, state, siblings, attempts, failed_once, will_resend, lease,
+                 version, reason, request_id"
         )
     };
 }
@@ -43,6 +43,7 @@ struct Alike {
     #[sqlx(try_from = "i64")]
     attempts: u16,
     failed_once: bool,
+    will_resend: bool,
     lease: i64,
     version: i64,
     reason: Option<String>,
@@ -63,6 +64,7 @@ fn unpack(rows: impl IntoIterator<Item = Alike>) -> Result<Vec<Delivery>> {
             siblings: row.siblings,
             attempts: row.attempts,
             failed_once: row.failed_once,
+            will_resend: row.will_resend,
             lease: row.lease,
             version: row.version,
             reason: row.reason.map(Into::into),
@@ -99,6 +101,10 @@ impl Store {
             history.entry(row.campaign_id).or_default().push(row);
         }
         history.into_iter().map(|(id, rows)| Ok((id, unpack(rows)?))).collect()
+    }
+
+    pub async fn deliveries_to(&self, id: CampaignId, numbers: &[Msisdn]) -> Result<Vec<Delivery>> {
+        by_keys(numbers.iter().map(|&msisdn| (id, msisdn))).all(self).await.and_then(unpack)
     }
 
     pub async fn deliveries_between(
@@ -173,12 +179,13 @@ impl Tx {
         // Without a WHERE, SQLite would read ON as part of a join.
         sql!(
             "INSERT INTO deliveries (campaign_id, msisdn, device_id, provider, state, siblings, attempts,
-                 failed_once, lease, version, reason, request_id, at)
+                 failed_once, lease, version, reason, request_id, at, will_resend)
              SELECT $1, CAST(value->>0 AS BIGINT), CAST(value->>1 AS BIGINT), $3, $4, $5, $6, $7, $8, $9,
-                 $10, $11, $12
+                 $10, $11, $12, $13
              FROM jsonb_each($2) WHERE TRUE
              ON CONFLICT (campaign_id, msisdn, device_id) DO UPDATE SET state = $4, attempts = $6,
-                 failed_once = $7, lease = $8, version = $9, reason = $10, request_id = $11, at = $12",
+                 failed_once = $7, lease = $8, version = $9, reason = $10, request_id = $11, at = $12,
+                 will_resend = $13",
             id,
             json(&keys),
             outcome.provider,
@@ -190,7 +197,8 @@ impl Tx {
             outcome.version,
             outcome.reason.as_deref(),
             outcome.request_id.as_deref(),
-            outcome.at
+            outcome.at,
+            outcome.will_resend
         )
         .run(self)
         .await

@@ -66,12 +66,13 @@ impl JobRow {
     }
 }
 
-/// The jobs of queue `$1` and of the kinds `$2` that may start at the time `$3`. Uses jobs_queued.
+/// The jobs of queue `$1` and of the kinds `$2` that may start at the time `$3`. One that asked for no delay
+/// may start even if the clock has since gone back. Uses jobs_queued.
 macro_rules! due {
     ($select:literal, $rest:literal) => {
         concat!(
             $select,
-            " FROM jobs WHERE state = 'queued' AND queue = $1 AND not_before <= $3
+            " FROM jobs WHERE state = 'queued' AND queue = $1 AND (not_before <= $3 OR not_before = created_at)
               AND (cancel_at IS NULL OR cancel_at > $3) AND (kind IN (SELECT value FROM json_each($2))) IS TRUE ",
             $rest
         )
@@ -315,15 +316,12 @@ impl Tx {
         .await
     }
 
-    /// Puts a job back, into any queue, if the lease still holds.
-    pub async fn requeue_job(&mut self, lease: LeaseId, queue: &str, not_before: Time) -> Result<()> {
+    /// Puts a job back, if the lease still holds.
+    pub async fn requeue_job(&mut self, lease: LeaseId) -> Result<()> {
         sql!(
-            "UPDATE jobs SET state = 'queued', queue = $3, not_before = $4, worker = NULL
-             WHERE id = $1 AND attempt = $2 AND worker IS NOT NULL",
+            "UPDATE jobs SET state = 'queued', worker = NULL WHERE id = $1 AND attempt = $2 AND worker IS NOT NULL",
             lease.id,
-            lease.attempt,
-            queue,
-            not_before
+            lease.attempt
         )
         .run(self)
         .await

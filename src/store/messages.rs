@@ -57,7 +57,7 @@ pub struct Settled {
     pub reason: Option<String>,
     pub request_id: Option<String>,
     #[serde(skip)]
-    pub is_dead: bool,
+    pub dead_since: Option<Time>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -146,13 +146,14 @@ impl Store {
         now: Time,
         limit: usize,
     ) -> Result<Vec<Queued>> {
-        // Uses message_deliveries_queued.
+        // Uses message_deliveries_queued. One that was last touched in the future has seen the clock go back.
         sql!(
             "SELECT message_id, d.device_id, m.msisdn, type, content, attempts, failed_once, bounces, expires_at,
                  (SELECT token FROM devices WHERE id = d.device_id AND msisdn + 0 = m.msisdn
                   AND provider = d.provider AND retired_at IS NULL) AS token
              FROM (SELECT * FROM message_deliveries
-                   WHERE state = 'waiting' AND worker IS NULL AND app = $1 AND provider = $2 AND not_before <= $3
+                   WHERE state = 'waiting' AND worker IS NULL AND app = $1 AND provider = $2
+                   AND (not_before <= $3 OR at > $3)
                    ORDER BY priority DESC, message_id LIMIT $4) AS d
              CROSS JOIN messages AS m WHERE m.id = message_id ORDER BY priority DESC, message_id",
             app, provider, now, limit

@@ -100,6 +100,9 @@ impl Tx {
 
     /// Gives back the places of messages that reached nobody.
     pub async fn release_caps(&mut self, numbers: &[Msisdn], sender: i64) -> Result<()> {
+        if numbers.is_empty() {
+            return Ok(());
+        }
         self.lock_caps().await?;
         sql!(
             "DELETE FROM cap_uses WHERE msisdn IN (SELECT CAST(value AS BIGINT) FROM json_each($1)) AND sender = $2",

@@ -1,5 +1,7 @@
 //! Shares, and the claims on them.
 
+use std::time::Duration;
+
 use sqlx::types::Text;
 
 use super::{Result, Store, Tx, sql};
@@ -7,7 +9,7 @@ use crate::{
     Provider, Time,
     campaign::{
         CampaignId,
-        share::{Claim, Entry, Share},
+        share::{Claim, Entry, Share, Wait},
     },
     jobs::JobId,
 };
@@ -20,6 +22,20 @@ pub struct Backlog {
     pub leased: i64,
     /// When the first of those that are not leased may be.
     pub due_at: Option<Time>,
+    /// When the latest of their waits began.
+    pub waits_since: Time,
+}
+
+#[derive(sqlx::FromRow)]
+struct ShareRow {
+    campaign_id: CampaignId,
+    provider: Text<Provider>,
+    claimed: i64,
+    claimed_version: i64,
+    retry_at: Time,
+    wait_ms: i64,
+    is_resend: bool,
+    entries: Vec<u8>,
 }
 
 impl Store {
@@ -27,7 +43,8 @@ impl Store {
         // Uses shares_by_campaign.
         sql!(
             "SELECT provider, is_retry, COUNT(worker) AS leased,
-                 MIN(CASE WHEN state = 'queued' THEN not_before END) AS due_at
+                 MIN(CASE WHEN state <> 'queued' THEN NULL WHEN is_delayed THEN retry_at ELSE 0 END) AS due_at,
+                 MAX(retry_at - wait_ms) AS waits_since
              FROM shares CROSS JOIN jobs
              WHERE campaign_id = $1 AND is_retry <= $2 AND id = job_id AND state <> 'cancelled'
              GROUP BY provider, is_retry",
@@ -35,6 +52,16 @@ impl Store {
             with_retries
         )
         .all(self)
+        .await
+    }
+
+    pub async fn has_leased_shares(&self, id: CampaignId) -> Result<bool> {
+        sql!(
+            "SELECT EXISTS (SELECT 1 FROM jobs CROSS JOIN shares
+                 WHERE worker IS NOT NULL AND job_id = id AND campaign_id = $1)",
+            id
+        )
+        .value(self)
         .await
     }
 
@@ -57,14 +84,18 @@ impl Store {
 impl Tx {
     pub async fn save_share(&mut self, job: JobId, share: &Share) -> Result<()> {
         sql!(
-            "INSERT INTO shares (job_id, campaign_id, provider, is_retry, retry_at)
-             VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (job_id) DO UPDATE SET is_retry = $4, retry_at = $5, claimed = 0",
+            "INSERT INTO shares (job_id, campaign_id, provider, is_retry, retry_at, wait_ms, is_delayed, is_resend)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+             ON CONFLICT (job_id) DO UPDATE SET is_retry = $4, retry_at = $5, wait_ms = $6, is_delayed = $7,
+                 claimed = 0",
             job,
             share.campaign,
             share.provider,
             share.is_retry(),
-            share.retry_at
+            share.wait.until,
+            share.wait.length.as_millis() as i64,
+            share.is_delayed(),
+            share.is_resend
         )
         .run(self)
         .await?;
@@ -79,16 +110,50 @@ impl Tx {
     }
 
     pub async fn share(&mut self, job: JobId) -> Result<(Share, Claim)> {
-        let (campaign, Text(provider), claimed, version, retry_at, entries): (_, _, i64, _, _, Vec<u8>) =
-            sql!(
-                "SELECT campaign_id, provider, claimed, claimed_version, retry_at, entries
-             FROM shares JOIN share_entries USING (job_id) WHERE job_id = $1",
-                job
-            )
-            .one(self)
-            .await?;
-        let share = Share { campaign, provider, entries: Entry::decode(&entries), retry_at };
-        Ok((share, Claim { entries: claimed as usize, version }))
+        let row: ShareRow =
+            sql!("SELECT * FROM shares JOIN share_entries USING (job_id) WHERE job_id = $1", job)
+                .one(self)
+                .await?;
+        let share = Share {
+            campaign: row.campaign_id,
+            provider: *row.provider,
+            entries: Entry::decode(&row.entries),
+            wait: Wait { until: row.retry_at, length: Duration::from_millis(row.wait_ms as u64) },
+            is_resend: row.is_resend,
+        };
+        Ok((share, Claim { entries: row.claimed as usize, version: row.claimed_version }))
+    }
+
+    /// The job of the next share that is due in a pass, locked so that nobody else picks it.
+    pub async fn next_share(
+        &mut self,
+        id: CampaignId,
+        provider: Provider,
+        is_retry: bool,
+        now: Time,
+    ) -> Result<Option<JobId>> {
+        // Uses shares_by_campaign. IS TRUE and + 0 keep the planner to it.
+        let next = sql!(
+            "SELECT id FROM shares CROSS JOIN jobs
+             WHERE campaign_id = $1 AND is_retry = $2 AND provider = $3 AND (NOT is_delayed OR retry_at <= $4)
+             AND id = job_id AND (state = 'queued') IS TRUE ORDER BY job_id + 0 LIMIT 1",
+            id,
+            is_retry,
+            provider,
+            now
+        );
+        Ok(next.skip_locked().values(self).await?.pop())
+    }
+
+    /// Starts again the waits that, by the clock, have not yet begun.
+    pub async fn restart_waits(&mut self, id: CampaignId, now: Time) -> Result<()> {
+        sql!(
+            "UPDATE shares SET retry_at = $2 + wait_ms WHERE campaign_id = $1 AND retry_at - wait_ms > $2",
+            id,
+            now
+        )
+        .run(self)
+        .await
     }
 
     pub async fn claim(&mut self, job: JobId, claim: Claim) -> Result<()> {
@@ -102,13 +167,13 @@ impl Tx {
         .await
     }
 
-    pub async fn has_leased_shares(&mut self, id: CampaignId) -> Result<bool> {
+    /// Deletes what an earlier retry left unsent.
+    pub async fn delete_resends(&mut self, id: CampaignId) -> Result<()> {
         sql!(
-            "SELECT EXISTS (SELECT 1 FROM jobs CROSS JOIN shares
-                 WHERE worker IS NOT NULL AND job_id = id AND campaign_id = $1)",
+            "DELETE FROM jobs WHERE id IN (SELECT job_id FROM shares WHERE campaign_id = $1 AND is_resend)",
             id
         )
-        .value(self)
+        .run(self)
         .await
     }
 

@@ -42,7 +42,9 @@ impl Tx {
             id,
             SHARES_PER_BATCH
         );
-        Ok(shares.count(self).await? > 0 || self.shrink(DELIVERIES, id, &mut shrunk.msisdn, rows).await?)
+        Ok(shares.count(self).await? > 0
+            || !self.take_suspects(id, rows).await?.is_empty()
+            || self.shrink(DELIVERIES, id, &mut shrunk.msisdn, rows).await?)
     }
 
     /// Deletes some rows of a list, and a discarded list itself after its last. Returns whether any remains.

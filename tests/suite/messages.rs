@@ -17,6 +17,7 @@ on_both!(
     a_message_goes_ahead_of_a_campaign,
     a_kill_leaves_a_message_unconfirmed_and_not_resent,
     a_message_is_not_sent_after_its_lifetime,
+    a_message_that_went_stale_in_redis_is_not_sent,
     redis_loses_and_repeats_nothing_through_kills_and_a_restart,
 );
 
@@ -66,7 +67,10 @@ async fn a_message_is_sent_once_and_its_text_is_dropped(db: Db) {
         .filter(|it| it.provider == Provider::Fcm && !it.probe)
         .map(|mut it| it.body["message"].take())
         .collect();
-    assert!(sent[0]["notification"]["body"] == "It is {{ 4711 }}" && sent[0]["android"]["ttl"] == "300s");
+    assert!(sent[0]["notification"]["body"] == "It is {{ 4711 }}");
+    let ttl: u32 = sent[0]["android"]["ttl"].as_str().unwrap().trim_end_matches('s').parse().unwrap();
+    assert!((200..300).contains(&ttl), "it has what is left of its five minutes");
+    assert!(sent.iter().all(|sent| sent["fcm_options"]["analytics_label"] == "single"));
     assert_ne!(sent[0]["android"]["notification"]["tag"], sent[1]["android"]["notification"]["tag"]);
     assert_eq!(rig.raw().await.number("SELECT COUNT(content) FROM message_deliveries").await, 0);
     assert_eq!(
@@ -97,6 +101,16 @@ async fn a_kill_leaves_a_message_unconfirmed_and_not_resent(db: Db) {
     daemon.kill().await;
     let _daemon = rig.start();
     assert_eq!((rig.ended(0).await.state, rig.fcm().requests), (Fate::Unconfirmed, 1));
+}
+
+async fn a_message_that_went_stale_in_redis_is_not_sent(db: Db) {
+    let rig = Rig::new(db, 2, &[(1, "fcm")]).await;
+    let stale = NewMessage { expires_at: Some(rig.fanfare.store.now()), ..code(0) };
+    let redis = Redis::start(&rig);
+    redis.push(&[stale, code(1)].map(|message| serde_json::to_string(&message).unwrap())).await;
+    let _daemon = rig.start();
+    assert!(rig.ended(0).await.deliveries[0].reason.as_ref().unwrap().contains("lifetime passed"));
+    assert_eq!((rig.ended(1).await.state, rig.fcm().requests), (Fate::Accepted, 1));
 }
 
 async fn a_message_is_not_sent_after_its_lifetime(db: Db) {

@@ -9,7 +9,7 @@ use fanfare::{
 use fanfare_providers::sandbox::{Faults, WindowQuota};
 
 use crate::harness::{
-    Db, in_time, on_both,
+    Db, eventually, in_time, on_both,
     rig::{Rig, all_accepted},
 };
 
@@ -20,6 +20,7 @@ on_both!(
     goaway_and_refused_streams_cost_nobody_anything,
     revoked_access_tokens_are_refreshed_once_each_time,
     the_lane_settles_near_a_real_quota,
+    sends_that_fail_while_probes_pass_spend_no_retry,
     a_shared_quota_window_is_waited_out,
     a_firewall_swallows_one_window_at_most,
     a_silently_dropped_connection_is_replaced,
@@ -53,13 +54,31 @@ async fn revoked_access_tokens_are_refreshed_once_each_time(db: Db) {
 }
 
 async fn the_lane_settles_near_a_real_quota(db: Db) {
-    let rig = Rig::new(db, 6000, WITH_ONE_RETRY).await;
-    rig.faults(Faults { quota_per_second: Some(1000), ..Faults::default() });
+    let rig = Rig::new(db, 8000, WITH_ONE_RETRY).await;
+    rig.sandbox.set_faults(Fcm, Faults { quota_per_second: Some(1000), ..Faults::default() });
     let (id, _daemon) = rig.launch().await;
-    assert_eq!(rig.finished(id).await, all_accepted(6000));
-    assert!(rig.fcm().throttled > 0 && rig.log().contains("wait=1s"));
     // The first window opens before anything is known of the quota.
-    assert!(rig.fcm().throttled <= rig.fcm().requests / 2, "{:?}", rig.fcm());
+    in_time("the second second", rig.sandbox.wait_until(|tally| tally.totals(Fcm).accepted > 1200)).await;
+    let first = rig.fcm();
+    assert_eq!(rig.finished(id).await, all_accepted(8000));
+    assert!(first.throttled > 0 && rig.log().contains("wait=1s"));
+    let all = rig.fcm();
+    assert!(
+        (all.throttled - first.throttled) * 50 <= all.requests - first.requests,
+        "{first:?}, then {all:?}"
+    );
+}
+
+async fn sends_that_fail_while_probes_pass_spend_no_retry(db: Db) {
+    let rig = Rig::new(db, 3000, WITH_ONE_RETRY).await;
+    rig.sandbox.set_faults(Fcm, Faults { sends_fail: true, ..Faults::default() });
+    let (id, _daemon) = rig.launch().await;
+    eventually("several trials", async || (rig.log().matches("lane closed").count() >= 4).then_some(()))
+        .await;
+    let waiting = rig.until(id, "Huawei's share", |it| it.counts.accepted == 600 && waits_for_fcm(it)).await;
+    assert_eq!(waiting.counts.waiting, 2400);
+    rig.faults(Faults::default());
+    assert_eq!(rig.finished(id).await, all_accepted(3000));
 }
 
 async fn a_shared_quota_window_is_waited_out(db: Db) {

@@ -22,6 +22,9 @@ on_both!(
     quiet_hours_stop_a_run_and_do_not_count_towards_expiry,
     quiet_hours_end_by_the_wall_clock_after_a_clock_change,
     nothing_gets_around_approval,
+    a_worker_with_no_rules_lifts_none,
+    an_approval_does_not_outlast_a_long_pause,
+    quiet_hours_without_a_zone_hold_only_their_types,
     a_one_time_code_reaches_an_opted_out_capped_number_in_quiet_hours,
 );
 
@@ -93,12 +96,17 @@ async fn a_cap_is_exact_across_campaigns_and_workers(db: Db) {
 }
 
 async fn a_failure_uses_no_place_under_a_cap(db: Db) {
-    let rig = Rig::new(db, 30, &[(1, "fcm"), (1, "fcm:once"), (1, "fcm:apnskey")]).await;
+    let rig = Rig::new(
+        db,
+        40,
+        &[(1, "fcm+fcm:apnskey"), (1, "fcm:once"), (1, "fcm:apnskey"), (1, "fcm:apnskey+fcm:always")],
+    )
+    .await;
     rig.rules("caps = [{ limit = 1, per = '1h' }]");
     let (id, _daemon) = rig.launch().await;
-    assert_eq!(rig.finished(id).await, Counts { failed: 10, ..all_accepted(20) });
+    assert_eq!(rig.finished(id).await, Counts { failed: 20, ..all_accepted(20) });
     let second = rig.reaches(rig.create("--now").await, State::Done).await;
-    assert_eq!(second.counts, Counts { failed: 10, suppressed: 20, ..Counts::default() });
+    assert_eq!(second.counts, Counts { failed: 20, suppressed: 20, ..Counts::default() });
 }
 
 async fn quiet_hours_stop_a_run_and_do_not_count_towards_expiry(db: Db) {
@@ -194,6 +202,71 @@ async fn nothing_gets_around_approval(db: Db) {
             .await
             .contains("needs approval")
     );
+}
+
+async fn a_worker_with_no_rules_lifts_none(db: Db) {
+    let rig = Rig::new(db, 20, &[(1, "fcm")]).await;
+    let mut ids = Vec::new();
+    let cap = "caps = [{ limit = 1, per = '168h' }]";
+    for rules in ["approval_above = 10", &quiet_hours(-1, 1), cap, cap] {
+        rig.rules(rules);
+        ids.push(rig.create("--now").await);
+    }
+    rig.rules("");
+    rig.run("worker --once").await;
+    assert_eq!(rig.fcm().requests, 20);
+    for (id, reason) in ids.iter().zip(["approval", "quiet hours"]) {
+        assert!(rig.json(&format!("campaign show {id}")).await["reason"].as_str().unwrap().contains(reason));
+    }
+
+    // Nor does its clean-up forget what the cap looks back to.
+    let mut raw = rig.raw().await;
+    raw.run("UPDATE cap_uses SET at = at - 2 * 86400000; UPDATE cap_lock SET swept_at = 0").await;
+    rig.run("worker --once").await;
+    assert!(raw.number("SELECT swept_at FROM cap_lock").await > 0);
+    assert_eq!(raw.number("SELECT COUNT(*) FROM cap_uses").await, 20);
+}
+
+async fn an_approval_does_not_outlast_a_long_pause(db: Db) {
+    let rig = Rig::new(db, 20, &[(1, "fcm")]).await;
+    rig.rules("approval_above = 10");
+    let checker =
+        access::add_user(&rig.fanfare, "bilal", Some(Role::Admin), "a long pass phrase").await.unwrap();
+    let id = rig.create("--now").await;
+    let approve = async || {
+        campaign::approve(&rig.fanfare, id, &checker, rig.campaign(id).await.status.revision).await.unwrap();
+        rig.run(&format!("campaign pause {id}")).await;
+    };
+    approve().await;
+    let a_day_ago = "UPDATE campaigns SET send_at = send_at - 90000000, approved_at = approved_at - 90000000";
+    rig.raw().await.run(a_day_ago).await;
+    assert_eq!(rig.json(&format!("campaign resume {id}")).await["needs_approval"], true);
+    rig.run("worker --once").await;
+    assert_eq!(rig.fcm().requests, 0);
+
+    approve().await;
+    rig.run(&format!("campaign resume {id}")).await;
+    rig.run("worker --once").await;
+    assert_eq!(rig.finished(id).await, all_accepted(20));
+}
+
+async fn quiet_hours_without_a_zone_hold_only_their_types(db: Db) {
+    let rig = Rig::new(db, 20, &[(1, "fcm")]).await;
+    let rules = quiet_hours(2, 3);
+    let (database, apps) = (&rig.database, rig.sandbox.config());
+    rig.write("fanfare.toml", format!("database = '{database}'\n{apps}\n[rules]\n{rules}"));
+    let (promotion, service) = (rig.create("--now").await, rig.create("--now --type service").await);
+    rig.run(&format!("send --id offer --to {} --title T --body B --type promotion", Population::number(0)))
+        .await;
+    rig.run("worker --once").await;
+    assert_eq!((rig.finished(service).await, rig.fcm().requests), (all_accepted(20), 20));
+    for shown in [format!("campaign show {promotion}"), "message offer".into()] {
+        assert!(rig.run(&shown).await.contains("need `time_zone`"));
+    }
+
+    rig.rules(&rules);
+    let _daemon = rig.start();
+    rig.accepted(41).await;
 }
 
 async fn a_one_time_code_reaches_an_opted_out_capped_number_in_quiet_hours(db: Db) {

@@ -3,11 +3,12 @@
 use fanfare::{
     Provider::{self, Fcm, Huawei},
     campaign::{Counts, State},
+    population::Population,
 };
 use fanfare_providers::sandbox::Faults;
 
 use crate::harness::{
-    Db, on_both,
+    Db, eventually, on_both,
     rig::{PROVIDERS, Rig, all_accepted},
 };
 
@@ -17,6 +18,11 @@ on_both!(
     a_wrong_key_holds_its_share_until_the_file_is_replaced,
     a_wrong_project_sender_or_payload_spends_nothing,
     dead_tokens_at_the_head_of_a_list_are_just_dead,
+    a_payload_that_is_refused_as_a_bad_token_retires_nobody,
+    too_many_bad_tokens_hold_the_provider_and_retire_nobody,
+    accepted_refusals_cover_one_provider_and_one_text,
+    a_single_message_retires_no_doubted_token,
+    one_denied_device_holds_nobody_but_a_denied_app_is_held,
     only_dead_tokens_pause_unproven_credentials_once,
 );
 
@@ -67,22 +73,95 @@ async fn a_wrong_project_sender_or_payload_spends_nothing(db: Db) {
 }
 
 async fn dead_tokens_at_the_head_of_a_list_are_just_dead(db: Db) {
-    let rig = Rig::new(db, 4000, &[(3000, "huawei:dead+fcm:dead"), (1000, "huawei+fcm")]).await;
+    let rig =
+        Rig::new(db, 4000, &[(3000, "fcm:dead"), (900, "huawei:dead+fcm"), (100, "huawei+fcm:malformed")])
+            .await;
     let (id, _daemon) = rig.launch().await;
     assert_eq!(rig.finished(id).await, Counts { failed: 3000, ..all_accepted(1000) });
-    assert_eq!(rig.retired().await, 6000);
-    assert_eq!(rig.huawei().requests, 4, "no doubted token was sent again");
+    assert_eq!(rig.retired().await, 4000);
+    assert_eq!((rig.fcm().requests, rig.huawei().requests), (4000, 1), "no doubted token was sent again");
+}
+
+async fn a_payload_that_is_refused_as_a_bad_token_retires_nobody(db: Db) {
+    // Too few for the ceiling, and under keys that have worked before.
+    let rig = Rig::new(db, 50, &[(1, "fcm")]).await;
+    let (id, _daemon) = rig.launch().await;
+    rig.finished(id).await;
+    rig.sandbox.reset();
+    rig.faults(Faults { tokens_refused: true, ..Faults::default() });
+    let id = rig.create("--now").await;
+    assert_eq!((rig.reaches(id, State::Paused).await.counts.waiting, rig.retired().await), (50, 0));
+}
+
+async fn too_many_bad_tokens_hold_the_provider_and_retire_nobody(db: Db) {
+    let rig = Rig::new(db, 6000, &[(3, "fcm"), (2, "fcm:malformed"), (1, "huawei")]).await.rate(2000);
+    let (id, _daemon) = rig.launch().await;
+    for _ in 0..2 {
+        let paused = rig.reaches(id, State::Paused).await;
+        let reason = paused.status.reason.unwrap();
+        assert!(reason.contains("none of them is retired") && reason.contains("retires those"), "{reason}");
+        assert_eq!((rig.audit(id).await.counts.failed, rig.retired().await), (0, 0));
+        assert_eq!(rig.huawei().accepted, 1000);
+        rig.run(&format!("campaign resume {id}")).await;
+    }
+    rig.reaches(id, State::Paused).await;
+    rig.run(&format!("campaign resume {id} --accept-refusals")).await;
+    assert_eq!(rig.finished(id).await, Counts { failed: 2000, ..all_accepted(4000) });
+    assert_eq!(rig.retired().await, 2000);
+}
+
+async fn accepted_refusals_cover_one_provider_and_one_text(db: Db) {
+    let rig = Rig::new(db, 600, &[(1, "fcm"), (1, "huawei:dead")]).await;
+    rig.sandbox.set_faults(Fcm, Faults { wrong_project: true, ..Faults::default() });
+    let (id, daemon) = rig.launch().await;
+    rig.reaches(id, State::Paused).await;
+    daemon.kill().await;
+
+    rig.sandbox.set_faults(Fcm, Faults { payload_refused: true, ..Faults::default() });
+    rig.run(&format!("campaign resume {id} --accept-refusals")).await;
+    rig.run("worker --once").await;
+    let paused = rig.reaches(id, State::Paused).await;
+    assert_eq!(paused.counts, Counts { failed: 300, waiting: 300, ..Counts::default() }, "only Huawei's");
+
+    rig.run(&format!("campaign resume {id} --accept-refusals")).await;
+    rig.run(&format!("campaign edit {id} --title Other")).await;
+    rig.run("worker --once").await;
+    assert_eq!(rig.reaches(id, State::Paused).await.counts, paused.counts, "not another text");
+}
+
+async fn a_single_message_retires_no_doubted_token(db: Db) {
+    let rig = Rig::new(db, 1, &[(1, "fcm:malformed")]).await;
+    let _daemon = rig.start();
+    rig.run(&format!("send --id code --to {} --title T --body B", Population::number(0))).await;
+    eventually("its end", async || (rig.json("message code").await["state"] == "failed").then_some(())).await;
+    assert_eq!(rig.retired().await, 0);
+}
+
+async fn one_denied_device_holds_nobody_but_a_denied_app_is_held(db: Db) {
+    // A personal text has each device in a request of its own.
+    let rig = Rig::new(db, 1000, &[(1, "huawei:denied"), (1, "huawei:sensitive"), (198, "huawei")]).await;
+    let create = "campaign create --file numbers.csv --title T --body '{{ msisdn }}' --now";
+    rig.run(create).await;
+    let _daemon = rig.start();
+    assert_eq!(rig.finished(1).await, Counts { failed: 10, ..all_accepted(990) });
+
+    rig.sandbox.reset();
+    rig.run(&format!("{create} --rate 100")).await;
+    rig.accepted(20).await;
+    rig.faults(Faults { wrong_project: true, ..Faults::default() });
+    let counts = rig.reaches(2, State::Paused).await.counts;
+    assert!(counts.failed <= 110 && counts.waiting > 0 && rig.retired().await == 0, "{counts:?}");
 }
 
 async fn only_dead_tokens_pause_unproven_credentials_once(db: Db) {
-    let rig = Rig::new(db, 300, &[(1, "huawei:dead")]).await;
-    let all_failed = Counts { failed: 300, ..Counts::default() };
+    let rig = Rig::new(db, 100, &[(1, "huawei:dead")]).await;
+    let all_failed = Counts { failed: 100, ..Counts::default() };
     let (id, daemon) = rig.launch().await;
     let paused = rig.reaches(id, State::Paused).await;
-    assert!(paused.status.reason.unwrap().contains("--accept-refusals") && paused.counts.waiting == 300);
+    assert!(paused.status.reason.unwrap().contains("--accept-refusals") && paused.counts.waiting == 100);
     rig.run(&format!("campaign resume {id} --accept-refusals")).await;
     assert_eq!(rig.finished(id).await, all_failed);
-    assert_eq!(rig.retired().await, 300);
+    assert_eq!(rig.retired().await, 100);
 
     // One acceptance proves the credentials, for later campaigns and later processes too.
     rig.write("alive.csv", "msisdn,provider,token\n+923331234567,huawei,a-token-that-is-alive\n");

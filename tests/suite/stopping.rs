@@ -1,7 +1,6 @@
 //! Crashes, clean stops, and campaigns that people or the clock end.
 
-use fanfare::campaign::{self, Counts, Retry, State};
-use futures::FutureExt;
+use fanfare::campaign::{Counts, State};
 use rustix::process::Signal;
 
 use crate::harness::{
@@ -16,7 +15,6 @@ on_both!(
     a_clean_stop_leaves_nobody_unconfirmed,
     pause_and_resume_repeat_and_skip_nobody,
     a_cancelled_campaign_can_be_retried_and_sent_to_the_rest,
-    a_retry_goes_on_when_its_caller_hangs_up,
     two_daemons_send_nobody_two,
     a_campaign_that_is_nine_hours_late_expires,
     a_campaign_stops_at_its_own_expiry,
@@ -72,16 +70,6 @@ async fn pause_and_resume_repeat_and_skip_nobody(db: Db) {
     rig.run(&format!("campaign resume {id}")).await;
     assert_eq!(rig.finished(id).await, all_accepted(4000));
     assert!(rig.refuse(&format!("campaign pause {id}")).await.contains("is done"));
-}
-
-async fn a_retry_goes_on_when_its_caller_hangs_up(db: Db) {
-    let rig = Rig::new(db, 200, &[(1, "fcm"), (1, "fcm:apnskey")]).await;
-    let (id, _daemon) = rig.launch().await;
-    rig.finished(id).await;
-
-    assert!(campaign::retry(&rig.fanfare, id, Retry::default()).now_or_never().is_none());
-    eventually("the second attempts", async || (rig.fcm().requests == 300).then_some(())).await;
-    assert_eq!(rig.finished(id).await.failed, 100);
 }
 
 async fn a_cancelled_campaign_can_be_retried_and_sent_to_the_rest(db: Db) {

@@ -14,7 +14,7 @@ use fanfare_providers::{Answer, Verdict};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
-    time::sleep,
+    time::{sleep, sleep_until},
 };
 use tracing::{info, warn};
 
@@ -39,8 +39,8 @@ pub struct Breaker {
 
 #[derive(Default)]
 struct Health {
-    /// While the lane is closed: how long to wait before probing, and why.
-    trouble: Option<(Duration, String)>,
+    /// While the lane is closed: when to probe next, and why.
+    trouble: Option<(Instant, String)>,
     /// When the lane last closed or opened.
     changed_at: Option<Instant>,
     /// The provider is known to have worked after this.
@@ -65,6 +65,15 @@ impl Breaker {
         let mut health = self.health.subscribe();
         let known = health.wait_for(|health| is_troubled(health) || health.good_after >= asked).await;
         known.is_ok_and(|health| !is_troubled(&health))
+    }
+
+    /// Waits out what the breaker from before a reload was waiting for.
+    pub(super) fn carry_on_from(&self, old: &Self) {
+        let trouble = old.health.borrow().trouble.clone();
+        if trouble.is_some() {
+            self.health.send_modify(|health| health.trouble = trouble);
+            self.suspect();
+        }
     }
 
     pub(super) fn suspect(&self) {
@@ -99,7 +108,8 @@ impl Breaker {
             if is_news {
                 let (wait, reason) = cause();
                 warn!(app = lane.app, provider = %lane.provider, reason, ?wait, "lane closed");
-                (health.trouble, health.changed_at) = (Some((wait, reason.into())), Some(Instant::now()));
+                (health.trouble, health.changed_at) =
+                    (Some((probe_at(wait), reason.into())), Some(Instant::now()));
             }
             is_news
         });
@@ -140,18 +150,22 @@ pub async fn watch_over(lane: Arc<Lane>) {
 /// Backs off and probes, until the lane is open.
 async fn reopen(lane: &Lane) {
     let health = &lane.breaker.health;
-    let Some(mut wait) = health.borrow().trouble.as_ref().map(|(wait, _)| *wait) else { return };
+    let Some(mut next) = health.borrow().trouble.as_ref().map(|(next, _)| *next) else { return };
     let mut backoff = FIRST_BACKOFF;
     loop {
-        sleep(wait.min(LONGEST_WAIT)).await;
+        sleep_until(next.into()).await;
         let Err(answer) = probe(lane).await else { break };
         backoff = LONGEST_BACKOFF.min(backoff * 2);
         // Jitter keeps several workers from coming back as one.
-        wait = wait_after(lane, &answer).max(backoff.mul_f64(rand::random_range(0.5..1.0)));
-        health.send_modify(|health| health.trouble = Some((wait, answer.reason.into())));
+        next = probe_at(wait_after(lane, &answer).max(backoff.mul_f64(rand::random_range(0.5..1.0))));
+        health.send_modify(|health| health.trouble = Some((next, answer.reason.into())));
     }
     info!(app = lane.app, provider = %lane.provider, "lane open again");
     health.send_modify(|health| (health.trouble, health.changed_at) = (None, Some(Instant::now())));
+}
+
+fn probe_at(wait: Duration) -> Instant {
+    Instant::now() + wait.min(LONGEST_WAIT)
 }
 
 /// Any judgement of the probe shows that the provider is there, even a refusal.
@@ -161,7 +175,7 @@ async fn probe(lane: &Lane) -> Result<(), Answer> {
     let client = lane.client();
     let answer = one_off::send(&*client, &payload, lane.breaker.probe_token(), lane.request_timeout).await;
     match answer.verdict {
-        Verdict::Throttled { .. } | Verdict::Error { .. } => Err(answer),
+        Verdict::Throttled { .. } | Verdict::Limited { .. } | Verdict::Error { .. } => Err(answer),
         Verdict::Outage { .. } | Verdict::Unprocessed | Verdict::Unknown => {
             client.redial();
             Err(answer)
@@ -173,7 +187,9 @@ async fn probe(lane: &Lane) -> Result<(), Answer> {
 /// How long an answer that closes the lane asks it to wait.
 pub fn wait_after(lane: &Lane, answer: &Answer) -> Duration {
     match answer.verdict {
-        Verdict::Throttled { retry_after } => retry_after.unwrap_or_else(|| lane.pace.lock().quota_window),
+        Verdict::Throttled { retry_after } | Verdict::Limited { retry_after } => {
+            retry_after.unwrap_or_else(|| lane.pace.lock().quota_window)
+        }
         Verdict::Error { retry_after } | Verdict::Outage { retry_after } => {
             retry_after.unwrap_or(FIRST_BACKOFF)
         }

@@ -2,7 +2,9 @@
 //! requests in flight, and its circuit breaker.
 
 mod breaker;
+mod failures;
 mod pace;
+mod ramp;
 mod turns;
 
 use std::{
@@ -19,9 +21,18 @@ use tokio::{
     task::JoinSet,
 };
 
-use self::{breaker::Breaker, pace::Pace, turns::Turns};
+use self::{
+    breaker::Breaker,
+    failures::{Failures, TRIAL_WINDOW},
+    pace::Pace,
+    turns::Turns,
+};
 use super::{limiter::Limiter, stopwatch::Stopwatch};
-use crate::{Config, Provider, campaign::Stage, metrics::LaneMeter};
+use crate::{
+    Config, Provider,
+    campaign::{Stage, share::Entry},
+    metrics::LaneMeter,
+};
 
 pub type Place<'a> = turns::Place<'a, Limiter>;
 
@@ -42,6 +53,7 @@ pub struct Lane {
     client: Mutex<Arc<dyn Client>>,
     turns: Turns<Limiter>,
     pace: Mutex<Pace>,
+    failures: Mutex<Failures>,
     in_flight: Mutex<usize>,
     landed: Notify,
 }
@@ -92,6 +104,7 @@ impl Lanes {
                     client: Mutex::new(client),
                     turns: Turns::default(),
                     pace: Mutex::new(pace),
+                    failures: Mutex::default(),
                     in_flight: Mutex::new(0),
                     landed: Notify::new(),
                 });
@@ -107,6 +120,11 @@ impl Lanes {
         for lane in self.iter() {
             if let Some(old) = old.iter().find(|old| (&old.app, old.provider) == (&lane.app, lane.provider)) {
                 lane.pace.lock().carry_on_from(&old.pace.lock());
+                // Other keys or another endpoint may have none of the old ones' trouble.
+                if lane.client().fingerprint() == old.client().fingerprint() {
+                    lane.breaker.carry_on_from(&old.breaker);
+                    lane.failures.lock().clone_from(&old.failures.lock());
+                }
             }
         }
     }
@@ -140,8 +158,23 @@ impl Lane {
         self.pace.lock().rate(Instant::now())
     }
 
+    pub fn is_slowed(&self) -> bool {
+        self.pace.lock().is_slowed(Instant::now())
+    }
+
     pub fn claim_size(&self, rate: f64) -> usize {
         self.pace.lock().claim_size(rate)
+    }
+
+    /// How many devices may await an answer.
+    fn window(&self) -> usize {
+        match self.failures.lock().is_on_trial(Instant::now()) {
+            true => TRIAL_WINDOW,
+            false => {
+                let pace = self.pace.lock();
+                pace.window(pace.rate(Instant::now()))
+            }
+        }
     }
 
     pub fn join(&self, priority: i32) -> Place<'_> {
@@ -164,7 +197,7 @@ impl Lane {
             let prepare = async {
                 let rate = self.rate();
                 let claim_size = self.claim_size(rate);
-                let room = self.room_for(wanted.min(claim_size)).await;
+                let room = self.room_for(wanted.min(claim_size).min(self.window())).await;
                 let client = self.client();
                 let reserving = client.reserve(room.devices.div_ceil(per_request));
                 let slots =
@@ -189,27 +222,45 @@ impl Lane {
         }
     }
 
-    /// Notes how long a claim took to commit.
-    pub fn claimed(&self, took: Duration) {
-        self.pace.lock().claimed(took, Instant::now());
+    /// Notes a claim, and how long it took to commit.
+    pub fn claimed(&self, devices: usize, took: Duration) {
+        self.pace.lock().claimed(devices, took, Instant::now());
     }
 
-    /// Learns what an answer says of the provider as a whole.
-    pub fn observe(&self, answer: &Answer, tokens: &[Bytes], written: Instant) {
+    /// Learns what an answer says of the provider as a whole. `entry` is the request's first. Returns whether
+    /// the request was a trial of a provider that has been failing.
+    pub fn observe(&self, answer: &Answer, tokens: &[Bytes], entry: &Entry, written: Instant) -> bool {
         let now = Instant::now();
         self.meter.answered(&answer.verdict, now - written);
+        let mut failures = self.failures.lock();
+        let is_trial = failures.is_on_trial(written);
+        let throttle = |retry_after| {
+            self.breaker
+                .close(self, written, || (self.pace.lock().throttled(retry_after, now), &answer.reason));
+        };
         match answer.verdict {
-            Verdict::Throttled { retry_after } => {
-                self.breaker
-                    .close(self, written, || (self.pace.lock().throttled(retry_after, now), &answer.reason));
+            Verdict::Throttled { retry_after } => throttle(retry_after),
+            Verdict::Limited { retry_after } if failures.limited(entry.device) => throttle(retry_after),
+            Verdict::Limited { .. } => self.breaker.distrust(tokens),
+            Verdict::Unprocessed | Verdict::Unknown => self.breaker.suspect(),
+            Verdict::Error { .. } | Verdict::Outage { .. } => {
+                self.breaker.distrust(tokens);
+                if !entry.failed_once
+                    && let Some(wait) = failures.failed(entry.device, tokens.len(), written, now)
+                {
+                    let asked = breaker::wait_after(self, answer);
+                    self.breaker.close(self, written, || (wait.max(asked), &answer.reason));
+                }
             }
-            Verdict::Outage { .. } | Verdict::Unprocessed | Verdict::Unknown => self.breaker.suspect(),
-            Verdict::Error { .. } => self.breaker.distrust(tokens),
-            _ => self.pace.lock().allowed(tokens.len(), now - written, now),
+            _ => {
+                failures.answered(tokens.len());
+                self.pace.lock().allowed(tokens.len(), now - written, now);
+            }
         }
         if matches!(answer.verdict, Verdict::Accepted | Verdict::Partial { .. }) {
             self.breaker.accepted(&tokens[0], written);
         }
+        is_trial
     }
 
     fn client(&self) -> Arc<dyn Client> {
@@ -227,8 +278,7 @@ impl Lane {
     async fn room_for(self: &Arc<Self>, devices: usize) -> Room {
         loop {
             {
-                let rate = self.rate();
-                let window = self.pace.lock().window(rate);
+                let window = self.window();
                 let mut in_flight = self.in_flight.lock();
                 if *in_flight + devices <= window.max(devices) {
                     *in_flight += devices;

@@ -5,10 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::ramp::{LATELY, Ramp};
 use crate::Provider;
 
-/// A lane that has claimed nothing for this long ramps up again.
-const IDLE: Duration = Duration::from_secs(30);
 /// Claims run ahead of the wire by this much traffic, which is what a crash can leave unsent.
 const CLAIM_LEAD: Duration = Duration::from_millis(10);
 /// One full batch at Huawei.
@@ -27,15 +26,24 @@ pub struct Pace {
     pub quota_window: Duration,
     /// The processes that divide the limit between them.
     pub workers: usize,
-    /// When the present spell of sending began, and when it last claimed.
+    ramp: Ramp,
+    /// Since when it has been sending without a break, and when it last claimed.
     spell: Option<(Instant, Instant)>,
-    /// The rate that throttling has taught, and when it may start to rise again.
-    ceiling: Option<(f64, Instant)>,
+    ceiling: Option<Ceiling>,
     /// Devices that the provider let through, by when, over the last quota window.
     allowed: VecDeque<(Instant, usize)>,
     latency: Duration,
     /// How long the last claims took to commit.
     commits: [Duration; 9],
+}
+
+/// The rate that throttling has taught.
+#[derive(Clone, Copy)]
+enum Ceiling {
+    /// It is under a quota that has been measured, and rises slowly from a time on.
+    Measured { rate: f64, rises_at: Instant },
+    /// Too little had been sent to tell the quota, so it doubles after each window from a time on.
+    Guessed { rate: f64, since: Instant },
 }
 
 impl Pace {
@@ -46,6 +54,7 @@ impl Pace {
             ramp_up,
             quota_window,
             workers: 1,
+            ramp: Ramp::default(),
             spell: None,
             ceiling: None,
             allowed: VecDeque::new(),
@@ -62,16 +71,25 @@ impl Pace {
 
     /// Devices a second.
     pub fn rate(&self, now: Instant) -> f64 {
-        let sending_for = self.spell_began(now).map_or(Duration::ZERO, |began| now - began);
-        let ramp = if sending_for < self.ramp_up {
-            0.1 + 0.9 * sending_for.div_duration_f64(self.ramp_up)
-        } else {
-            1.0
-        };
-        let ceiling = self.ceiling.map_or(f64::INFINITY, |(rate, rises_at)| {
-            rate * now.saturating_duration_since(rises_at).div_duration_f64(RECOVERY).powi(2).exp2()
-        });
-        ((self.limit * ramp).max(1.0) / self.workers as f64).min(ceiling)
+        self.unthrottled(now).min(self.ceiling(now))
+    }
+
+    /// Whether throttling keeps it well under what it would otherwise send.
+    pub fn is_slowed(&self, now: Instant) -> bool {
+        self.ceiling(now) < self.unthrottled(now) * 0.9
+    }
+
+    fn unthrottled(&self, now: Instant) -> f64 {
+        (self.limit * self.ramp.level(self.ramp_up, now)).max(1.0) / self.workers as f64
+    }
+
+    fn ceiling(&self, now: Instant) -> f64 {
+        let passed = |since, period| now.saturating_duration_since(since).div_duration_f64(period);
+        match self.ceiling {
+            None => f64::INFINITY,
+            Some(Ceiling::Measured { rate, rises_at }) => rate * passed(rises_at, RECOVERY).powi(2).exp2(),
+            Some(Ceiling::Guessed { rate, since }) => rate * passed(since, self.quota_window).floor().exp2(),
+        }
     }
 
     /// How many devices to claim at once at `rate`.
@@ -96,7 +114,8 @@ impl Pace {
         self.latency
     }
 
-    pub fn claimed(&mut self, commit_took: Duration, now: Instant) {
+    pub fn claimed(&mut self, devices: usize, commit_took: Duration, now: Instant) {
+        self.ramp.sent((devices * self.workers) as f64 / self.limit, self.ramp_up, now);
         self.spell = Some((self.spell_began(now).unwrap_or(now), now));
         self.commits.rotate_left(1);
         self.commits[self.commits.len() - 1] = commit_took;
@@ -124,16 +143,22 @@ impl Pace {
         };
         let allowed: usize =
             self.allowed.iter().filter(|(at, _)| now - *at < span).map(|(_, count)| count).sum();
-        let rate = match allowed {
-            0 => self.rate(now) / 2.0,
-            allowed => self.rate(now).min(allowed as f64 / span.as_secs_f64()) * part,
-        };
-        self.ceiling = Some((rate.max(self.limit / 200.0).max(1.0), now + stay));
+        let (offered, achieved) = (self.rate(now), allowed as f64 / span.as_secs_f64());
+        let rate = if allowed == 0 { offered / 2.0 } else { offered.min(achieved) * part };
+        let rate = rate.max(self.limit / 200.0).max(1.0);
+        // A whole window shows the quota, if the lane was busy in it. A ramp or a doubling fills about half.
+        let is_measured =
+            self.spell_began(now).is_some_and(|began| now - began >= span) && achieved >= offered * 0.4;
+        self.ceiling = Some(match retry_after.is_some() || is_measured {
+            true => Ceiling::Measured { rate, rises_at: now + stay },
+            false => Ceiling::Guessed { rate, since: now + wait },
+        });
+        self.spell = None;
         wait
     }
 
     fn spell_began(&self, now: Instant) -> Option<Instant> {
-        self.spell.filter(|(_, last)| now - *last < IDLE).map(|(began, _)| began)
+        self.spell.filter(|(_, last)| now - *last < LATELY).map(|(began, _)| began)
     }
 }
 
@@ -152,18 +177,6 @@ mod tests {
     }
 
     #[test]
-    fn it_ramps_up_from_a_tenth_and_again_after_idling() {
-        let (mut pace, start) = pace(MINUTE);
-        assert_eq!(pace.rate(start), 800.0);
-        let rates = [0, 15, 30, 45, 60].map(|second| {
-            pace.claimed(Duration::ZERO, start + seconds(second.into()));
-            pace.rate(start + seconds(second.into())).round()
-        });
-        assert_eq!(rates, [800.0, 2600.0, 4400.0, 6200.0, 8000.0]);
-        assert_eq!(pace.rate(start + MINUTE * 2), 800.0);
-    }
-
-    #[test]
     fn it_settles_under_a_quota_and_recovers() {
         let (mut pace, start) = pace(Duration::ZERO);
         pace.allowed(3000, seconds(0.05), start);
@@ -176,17 +189,40 @@ mod tests {
     #[test]
     fn it_waits_out_a_shared_window_and_stays_a_fifth_below() {
         let (mut pace, start) = pace(Duration::ZERO);
-        pace.allowed(300_000, seconds(0.05), start);
-        assert_eq!(pace.throttled(None, start + seconds(40.0)), MINUTE);
+        for second in 0..=70 {
+            pace.claimed(5000, Duration::ZERO, start + seconds(second.into()));
+            pace.allowed(5000, seconds(0.05), start + seconds(second.into()));
+        }
+        assert_eq!(pace.throttled(None, start + seconds(70.5)), MINUTE);
         assert_eq!(pace.rate(start + MINUTE * 20), 4000.0);
+    }
+
+    #[test]
+    fn until_a_window_is_measured_the_rate_doubles_after_each_clean_one() {
+        // Codes may have kept the lane sending for hours before.
+        for codes in [0, 200] {
+            let (mut pace, mut start) = pace(Duration::ZERO);
+            for _ in 0..codes {
+                pace.claimed(1, Duration::ZERO, start);
+                start += seconds(10.0);
+            }
+            pace.claimed(3750, Duration::ZERO, start);
+            pace.allowed(3750, seconds(0.05), start);
+            assert_eq!(pace.throttled(None, start), MINUTE);
+            assert_eq!(
+                [1, 2, 3, 9].map(|minutes| pace.rate(start + MINUTE * minutes)),
+                [50.0, 100.0, 200.0, 8000.0]
+            );
+            assert!(pace.is_slowed(start + MINUTE * 8) && !pace.is_slowed(start + MINUTE * 9));
+        }
     }
 
     #[test]
     fn claims_grow_for_a_slow_disk_but_not_for_a_hiccup() {
         let (mut pace, now) = pace(Duration::ZERO);
-        pace.claimed(seconds(0.5), now);
+        pace.claimed(1, seconds(0.5), now);
         assert_eq!(pace.claim_size(8000.0), 80);
-        (0..9).for_each(|_| pace.claimed(seconds(0.04), now));
+        (0..9).for_each(|_| pace.claimed(1, seconds(0.04), now));
         assert_eq!(pace.claim_size(8000.0), 400);
     }
 

@@ -49,7 +49,8 @@ enum NewRate {
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Resumption {
-    /// The set-up is right: fail the devices whose refusals paused the campaign.
+    /// The set-up and the text are right: fail the devices that the held provider refuses, and retire those
+    /// whose token it calls bad. It lasts until the credentials or the text change.
     accept_refusals: bool,
 }
 

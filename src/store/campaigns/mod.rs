@@ -1,13 +1,12 @@
-//! Campaigns, their contents, and what holds them up.
+//! Campaigns, and their contents.
 
-use std::collections::BTreeMap;
-
-use sqlx::types::Text;
+mod holds;
 
 use super::{Result, Store, Tx, query::json, sql};
 use crate::{
-    Provider, Time,
+    Time,
     campaign::{Campaign, CampaignId, Content, Counts, Draft, Stages, State, Status, Unfit},
+    rules::RuleSet,
 };
 
 /// Selects campaigns with their present content.
@@ -72,34 +71,15 @@ impl Store {
         serde_json::from_str(&unfit).map_err(sqlx::Error::decode)
     }
 
+    /// Each set of rules that a campaign was made under, for as long as its rows are kept.
+    pub async fn campaign_rules(&self) -> Result<Vec<RuleSet>> {
+        let stored: Vec<String> =
+            sql!("SELECT DISTINCT rules FROM campaigns WHERE pruned_at IS NULL").values(self).await?;
+        stored.into_iter().map(|json| json.try_into().map_err(sqlx::Error::decode)).collect()
+    }
+
     pub async fn is_all_paused(&self) -> Result<bool> {
         sql!("SELECT all_paused FROM controls").value(self).await
-    }
-
-    /// How many campaigns have a share that waits for a person.
-    pub async fn count_held(&self) -> Result<i64> {
-        sql!("SELECT COUNT(DISTINCT id) FROM holds JOIN campaigns ON id = campaign_id WHERE ended_at IS NULL")
-            .value(self)
-            .await
-    }
-
-    pub async fn holds(&self, id: CampaignId) -> Result<BTreeMap<Provider, String>> {
-        let holds = sql!("SELECT provider, reason FROM holds WHERE campaign_id = $1", id).all(self).await?;
-        Ok(holds.into_iter().map(|(Text(provider), reason)| (provider, reason)).collect())
-    }
-
-    /// Whether a provider has accepted anything with these credentials, or that version of that campaign.
-    pub async fn is_proven(&self, fingerprint: &str, content: Option<(CampaignId, i64)>) -> Result<bool> {
-        let (campaign, version) = content.unzip();
-        sql!(
-            "SELECT EXISTS (SELECT 1 FROM proofs
-                 WHERE fingerprint = $1 AND ($2 IS NULL OR campaign_id = $2 AND version = $3))",
-            fingerprint,
-            campaign,
-            version
-        )
-        .value(self)
-        .await
     }
 }
 
@@ -115,8 +95,8 @@ impl Tx {
         let (key, request) = draft.key.clone().unzip();
         sql!(
             "INSERT INTO campaigns (app, type, list_id, total, waiting, created_by, created_at,
-                 idempotency_key, request)
-             VALUES ($1, $2, $3, $4, $4, $5, $6, $7, $8) RETURNING id",
+                 idempotency_key, request, rules)
+             VALUES ($1, $2, $3, $4, $4, $5, $6, $7, $8, $9) RETURNING id",
             &draft.app,
             &draft.r#type,
             list,
@@ -124,14 +104,17 @@ impl Tx {
             by,
             now,
             key,
-            request
+            request,
+            json(&draft.rules)
         )
         .value(self)
         .await
     }
 
-    pub async fn set_type(&mut self, id: CampaignId, name: &str) -> Result<()> {
-        sql!("UPDATE campaigns SET type = $2 WHERE id = $1", id, name).run(self).await
+    pub async fn set_type(&mut self, id: CampaignId, name: &str, rules: &RuleSet) -> Result<()> {
+        sql!("UPDATE campaigns SET type = $2, rules = $3 WHERE id = $1", id, name, json(rules))
+            .run(self)
+            .await
     }
 
     pub async fn add_content(
@@ -164,8 +147,9 @@ impl Tx {
         sql!(
             "UPDATE campaigns SET state = $2, reason = $3, version = $4, rate = $5, send_at = $6,
                  expires_at = $7, started_at = $8, ended_at = $9, revision = $10, device_clock = $11,
-                 walked_to = $12, returns_to = $13, active_at = $14, stalled_ms = $15, accepts_refusals = $16,
-                 sampled_at = $17, approved_by = $18, authors = $19
+                 walked_to = $12, returns_to = $13, active_at = $14, stalled_ms = $15, approved_at = $16,
+                 sampled_at = $17, approved_by = $18, authors = $19, retrying = $20, resends_failed = $21,
+                 resends_unconfirmed = $22, resends_from = $23
              WHERE id = $1",
             id,
             status.state.to_string(),
@@ -182,10 +166,14 @@ impl Tx {
             status.returns_to.map(|state| state.to_string()),
             status.active_at,
             status.stalled_ms,
-            status.accepts_refusals,
+            status.approved_at,
             status.sampled_at,
             status.approved_by.as_ref(),
-            &status.authors
+            &status.authors,
+            status.retrying,
+            status.resend.failed,
+            status.resend.unconfirmed,
+            status.resend.from
         )
         .run(self)
         .await
@@ -232,29 +220,5 @@ impl Tx {
 
     pub async fn set_all_paused(&mut self, paused: bool) -> Result<()> {
         sql!("UPDATE controls SET all_paused = $1", paused).run(self).await
-    }
-
-    pub async fn add_hold(&mut self, id: CampaignId, provider: Provider, reason: &str) -> Result<()> {
-        sql!(
-            "INSERT INTO holds (campaign_id, provider, reason) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-            id,
-            provider,
-            reason
-        )
-        .run(self)
-        .await
-    }
-
-    pub async fn lift_holds(&mut self, id: CampaignId) -> Result<()> {
-        sql!("DELETE FROM holds WHERE campaign_id = $1", id).run(self).await
-    }
-
-    pub async fn add_proof(&mut self, fingerprint: &str, id: CampaignId, version: i64) -> Result<()> {
-        sql!(
-            "INSERT INTO proofs (fingerprint, campaign_id, version) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-            fingerprint, id, version
-        )
-        .run(self)
-        .await
     }
 }

@@ -3,11 +3,13 @@
 //! Opt-outs and caps are decided inside the claim's transaction. So an opt-out counts from the next claim
 //! of a running campaign, and two campaigns cannot both take a number's last place under a cap.
 
+mod set;
+
 use std::{collections::HashMap, time::Duration};
 
+pub use self::set::{NO_ZONE, RuleSet};
 use crate::{
-    Config, Fanfare, Msisdn, Time,
-    config::{Cap, Type},
+    Fanfare, Msisdn, Time,
     import::bulk::Pace,
     store::{self, Tx},
 };
@@ -20,25 +22,13 @@ const BETWEEN_SWEEPS: Duration = Duration::from_hours(24);
 /// Numbers that are held back, and why.
 pub type Suppressed = HashMap<Msisdn, &'static str>;
 
-impl Config {
-    pub fn caps(&self, kind: &Type) -> &[Cap] {
-        if kind.caps { &self.rules.caps } else { &[] }
-    }
-
-    /// When this type may be sent again, if it is in quiet hours at `time`.
-    pub fn quiet_until(&self, kind: &Type, time: Time) -> Option<Time> {
-        self.rules.quiet_hours.filter(|_| kind.quiet_hours)?.end(time, &self.time_zone)
-    }
-}
-
 /// Decides which of `numbers` to suppress, and counts the message against the others' caps.
 ///
 /// `sender` is a campaign's id, or a single message's id negated. One sender counts once against a number,
 /// however many devices and attempts it takes.
 pub(crate) async fn screen(
     tx: &mut Tx,
-    config: &Config,
-    kind: &Type,
+    rules: &RuleSet,
     sender: i64,
     mut numbers: Vec<Msisdn>,
     now: Time,
@@ -46,15 +36,14 @@ pub(crate) async fn screen(
     let mut suppressed = Suppressed::new();
     numbers.sort_unstable();
     numbers.dedup();
-    if kind.opt_outs {
+    if rules.opt_outs {
         suppressed.extend(tx.opted_out(&numbers).await?.into_iter().map(|number| (number, OPTED_OUT)));
     }
-    let caps = config.caps(kind);
-    if caps.is_empty() {
+    if rules.caps.is_empty() {
         return Ok(suppressed);
     }
     tx.lock_caps().await?;
-    for cap in caps {
+    for cap in &rules.caps {
         for number in tx.capped(&numbers, sender, cap, now).await? {
             suppressed.entry(number).or_insert(CAPPED);
         }
@@ -90,7 +79,10 @@ pub(crate) async fn clean_up(fanfare: &Fanfare) -> anyhow::Result<()> {
     if !needs_clean_up(fanfare).await? {
         return Ok(());
     }
-    let longest = fanfare.config.rules.caps.iter().map(|cap| cap.per).max().unwrap_or_default();
+    // This worker's settings may lack a cap that campaigns are made under.
+    let stored = fanfare.store.campaign_rules().await?;
+    let caps = stored.iter().flat_map(|rules| &rules.caps).chain(&fanfare.config.rules.caps);
+    let longest = caps.map(|cap| cap.per).max().unwrap_or_default();
     let (now, mut pace, mut after) = (fanfare.store.now(), Pace::new(&fanfare.store), Some(Msisdn(0)));
     while let Some(from) = after {
         let mut tx = pace.begin().await?;
