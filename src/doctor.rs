@@ -15,9 +15,11 @@ use futures::future::join_all;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use serde::Serialize;
 
-use crate::{Config, Store, config::Database, msisdn::Region, one_off};
+use crate::{Config, Store, config::Database, msisdn::Region, one_off, rules::NO_ZONE};
 
 const SLOW_COMMIT: Duration = Duration::from_millis(100);
+/// For how long a restore that Fanfare noticed by itself is pointed out.
+const RESTORE_IS_NEWS: Duration = Duration::from_hours(24);
 const LOW_DISK_MB: u64 = 1000;
 const FULL_DISK_MB: u64 = 50;
 /// Sends are late or early by the clock's error, and providers refuse keys signed minutes out.
@@ -52,7 +54,7 @@ pub async fn examine(config: anyhow::Result<Config>) -> Vec<Finding> {
     };
     let mut findings = vec![Finding::new("settings", settings(&config))];
     let mut clock_errors = Vec::new();
-    let checked = match Store::open(&config.database).await {
+    let checked = match Store::open_as_it_is(&config.database).await {
         Ok(store) => {
             if let Database::Postgres(_) = config.database {
                 clock_errors.push(("the database".into(), distance(store.now().into())));
@@ -101,6 +103,7 @@ fn doubtful(detail: impl Into<String>) -> Checked {
 
 fn settings(config: &Config) -> Checked {
     ensure!(!config.apps.is_empty(), "no app is configured; add [apps.NAME.fcm]");
+    ensure!(!config.lacks_zone(), NO_ZONE);
     let Some(region) = &config.region else {
         return doubtful("numbers without a country code will be rejected; set `region` to read them");
     };
@@ -110,6 +113,19 @@ fn settings(config: &Config) -> Checked {
 
 async fn database(config: &Config, store: &Store) -> Checked {
     ensure!(!store.is_backup().await?, "it is a backup; run `fanfare restore --in-place`");
+    let rewound_at = store.last_rewind().await?.map_err(anyhow::Error::msg)?;
+    if let paused @ [_, ..] = &store.paused_by_restore().await?[..] {
+        let ids = Vec::from_iter(paused.iter().map(ToString::to_string)).join(", ");
+        return doubtful(format!(
+            "a restore paused campaign {ids}; find out what was sent, and resume or cancel"
+        ));
+    }
+    if let Some(at) = rewound_at.filter(|at| store.now().since(*at) < RESTORE_IS_NEWS) {
+        return doubtful(format!(
+            "a restore or a failover was noticed at {at}; repeat the erasures, opt-outs and changes to keys and \
+             users that it may have lost"
+        ));
+    }
     let mut tx = store.begin().await?;
     let all_paused = tx.lock_all_paused().await?;
     let began = Instant::now();
@@ -170,7 +186,12 @@ async fn examine_lane(config: &Config, network: &Network, name: &str, lane: &Set
         let answer = one_off::send(&*client, &payload, token, config.dispatch.request_timeout).await;
         judge(&answer.verdict, &answer.reason)
     };
-    vec![Finding::new(format!("{name} key"), key(config, lane.key_file())), Finding::new(name, probe.await)]
+    let mut findings = vec![
+        Finding::new(format!("{name} key"), key(config, lane.key_file())),
+        Finding::new(name, probe.await),
+    ];
+    findings.extend(lane.advice().map(|advice| Finding::new(format!("{name} mode"), doubtful(advice))));
+    findings
 }
 
 fn judge(verdict: &Verdict, reason: &str) -> Checked {

@@ -36,3 +36,5 @@ CREATE TABLE suspects (
     PRIMARY KEY (campaign_id, device_id)
 );
 ALTER TABLE tallies ADD COLUMN suspects BIGINT NOT NULL DEFAULT 0;
+
+ALTER TABLE messages ADD COLUMN rules TEXT;

@@ -45,3 +45,6 @@ CREATE TABLE suspects (
 ) WITHOUT ROWID;
 -- How many of a tally's deliveries went to suspects that are not spared.
 ALTER TABLE tallies ADD COLUMN suspects INTEGER NOT NULL DEFAULT 0;
+
+-- The rules that a single message came in under, as JSON, if there were any.
+ALTER TABLE messages ADD COLUMN rules TEXT;

@@ -28,9 +28,8 @@ pub struct Delivery {
     pub outcome: Outcome,
 }
 
-/// Where a delivery stands. Those that were sent together mostly have equal outcomes, and are stored
-/// by one statement.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Where a delivery stands.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
     pub at: Time,
     pub state: Fate,
@@ -49,6 +48,25 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// All but the request's id. Deliveries that were sent together are mostly alike, and one statement
+    /// stores them.
+    pub fn likeness(&self) -> impl Ord {
+        let Self {
+            at,
+            state,
+            provider,
+            siblings,
+            attempts,
+            failed_once,
+            will_resend,
+            lease,
+            version,
+            reason,
+            request_id: _,
+        } = self;
+        (at, state, provider, siblings, attempts, failed_once, will_resend, lease, version, reason)
+    }
+
     /// Whether its share still holds the delivery.
     pub fn is_queued(&self) -> bool {
         self.state == Fate::Waiting || self.will_resend

@@ -20,8 +20,8 @@ impl Locked {
         new.sort_unstable_by_key(|delivery| delivery.msisdn);
         let (counts, tallies) = (count_changes(old, &new), tally_changes(old, &new));
         // Stable, so that each statement still inserts in key order.
-        new.sort_by(|a, b| a.outcome.cmp(&b.outcome));
-        for alike in new.chunk_by(|a, b| a.outcome == b.outcome) {
+        new.sort_by(|a, b| a.outcome.likeness().cmp(&b.outcome.likeness()));
+        for alike in new.chunk_by(|a, b| a.outcome.likeness() == b.outcome.likeness()) {
             self.tx.save_deliveries(self.campaign.id, alike).await?;
         }
         self.campaign.counts = self.tx.add_counts(self.campaign.id, counts).await?;

@@ -95,8 +95,11 @@ enum Command {
     Backup { file: PathBuf },
     /// Go back to a backup, with every campaign that could send again paused
     Restore(upkeep::Restore),
-    /// Remove one person's devices and history; an opt-out stays
-    Erase { number: String },
+    /// Remove people's devices and history; an opt-out stays
+    Erase {
+        #[arg(required = true, value_name = "NUMBER")]
+        numbers: Vec<String>,
+    },
     /// Print a script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -134,7 +137,7 @@ impl Command {
             Self::Worker(work) => service::worker(global, &work).await,
             Self::Backup { file } => upkeep::backup(global, &file).await,
             Self::Restore(restore) => upkeep::restore(global, restore).await,
-            Self::Erase { number } => upkeep::erase(global, &number).await,
+            Self::Erase { numbers } => upkeep::erase(global, &numbers).await,
             Self::Completions { shell } => manual::completions(shell),
             Self::Manual { folder } => manual::pages(&folder),
             Self::Send(send) => send.run(global, &global.open().await?).await,

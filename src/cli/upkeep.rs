@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::{Global, system_user};
 use crate::{
-    backup::{self, Restored},
+    backup::{self, Carried, Restored},
     doctor::{self, Finding, Level},
-    erasure::{self, Erased},
+    erasure::{self, Erased, Removed},
 };
 
 #[derive(clap::Args)]
@@ -43,31 +43,67 @@ pub async fn backup(global: &Global, file: &Path) -> anyhow::Result<()> {
 pub async fn restore(global: &Global, Restore { file, .. }: Restore) -> anyhow::Result<()> {
     let restored = match file {
         Some(file) => backup::restore(global.load()?, &system_user(), &file).await?,
-        None => backup::make_safe(&global.open().await?).await?,
+        None => backup::restore_in_place(&global.load()?, &system_user()).await?,
     };
     global.print(&restored, describe_restored)
 }
 
-fn describe_restored(Restored { replaced, paused, drafts }: &Restored) -> String {
-    let mut lines = vec!["Restored. Whatever happened after the backup was made is not in it.".to_owned()];
-    for (ids, what) in [(paused, "Paused"), (drafts, "Drafts")] {
+fn describe_restored(Restored { replaced, made_safe, carried }: &Restored) -> String {
+    let mut lines = vec!["Restored. Everybody must sign in again.".to_owned()];
+    for (ids, what) in [(&made_safe.paused, "Paused"), (&made_safe.drafts, "Drafts")] {
         if !ids.is_empty() {
-            let ids = Vec::from_iter(ids.iter().map(ToString::to_string)).join(", ");
-            lines.push(format!("{what}, and perhaps sent since the backup: campaign {ids}."));
+            lines.push(format!("{what}, and perhaps sent since the backup: campaign {}.", listed(ids)));
         }
+    }
+    match carried {
+        Some(Carried { erasures, opt_outs, opt_ins, revoked_keys, removed_users, changed_users, left }) => {
+            lines.push(format!(
+                "Carried over from the old database: erasures {erasures}; opt-outs {opt_outs}; opt-ins {opt_ins}; \
+                 revoked keys {}; removed users {}; users with a new password or role {}.",
+                listed(revoked_keys),
+                listed(removed_users),
+                listed(changed_users)
+            ));
+            lines.extend_from_slice(left);
+            lines.push("Whatever else happened after the backup was made is not in it.".into());
+        }
+        None => lines.push(
+            "Whatever happened after the backup was made is not in it. Repeat the erasures, opt-outs, \
+             revocations of keys and changes to users."
+                .into(),
+        ),
     }
     lines.extend(replaced.iter().map(|file| format!("The old database is now {}.", file.display())));
     lines.join("\n")
 }
 
-pub async fn erase(global: &Global, number: &str) -> anyhow::Result<()> {
+fn listed(items: &[impl ToString]) -> String {
+    if items.is_empty() {
+        "none".into()
+    } else {
+        Vec::from_iter(items.iter().map(ToString::to_string)).join(", ")
+    }
+}
+
+pub async fn erase(global: &Global, numbers: &[String]) -> anyhow::Result<()> {
     let fanfare = global.open().await?;
-    let number = fanfare.config.number("number", number)?;
-    global.print(&erasure::erase(&fanfare, number).await?, |erased| {
-        let Erased { devices, lists, campaigns, messages, rejected_rows } = erased;
-        format!(
-            "Erased {number}. Devices: {devices}. Lists: {lists}. Campaigns: {campaigns}. \
-             Single messages: {messages}. Rejected rows: {rejected_rows}."
-        )
+    let numbers: Vec<_> =
+        numbers.iter().map(|number| fanfare.config.number("number", number)).collect::<Result<_, _>>()?;
+    global.print(&erasure::erase(&fanfare, &numbers).await?, |Erased { removed, left }| {
+        let Removed { devices, lists, campaigns, messages, rejected_rows, uploads } = removed;
+        let mut lines = vec![format!(
+            "Erased {}. Devices: {devices}. Lists: {lists}. Campaigns: {campaigns}. \
+             Single messages: {messages}. Rejected rows: {rejected_rows}. Uploads: {}.",
+            listed(&numbers),
+            uploads.len()
+        )];
+        if !uploads.is_empty() {
+            lines.push(format!(
+                "Deleted, and to be uploaded again without the number: upload {}.",
+                listed(uploads)
+            ));
+        }
+        lines.extend_from_slice(left);
+        lines.join("\n")
     })
 }

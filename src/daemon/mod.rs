@@ -13,21 +13,33 @@ use crate::{
     Fanfare, Live,
     background::{self, CleanUp},
     dispatch::Scheduler,
-    jobs::{Runner, Until, Worker},
+    jobs::{Until, Worker},
     message::redis::Consumer,
+    rules::NO_ZONE,
+    store::Witness,
 };
 
 /// Stands for sending, among the names of queues.
 const SEND: &str = "send";
 const BETWEEN_CHORES: Duration = Duration::from_secs(60);
+const BEFORE_TRYING_AGAIN: Duration = Duration::from_secs(1);
+/// A stop does not wait longer for a database that is down.
+const LONGEST_LEAVE: Duration = Duration::from_secs(2);
 
 /// A process that has all that it needs to work.
 pub struct Daemon {
     live: Live,
-    worker: Arc<Worker>,
     queues: Vec<String>,
-    scheduler: Option<Scheduler>,
+    shift: Shift,
     consumer: Option<Consumer>,
+}
+
+/// A process's time as one worker. It ends early if the database goes back in time, because its leases,
+/// runs and pending outcomes are then about rows that are gone.
+struct Shift {
+    worker: Arc<Worker>,
+    witness: Witness,
+    scheduler: Option<Scheduler>,
 }
 
 /// Starts and runs a daemon whose settings never change.
@@ -59,52 +71,98 @@ impl Daemon {
         let queues =
             if queues.is_empty() { known.into_iter().map(Into::into).collect() } else { queues.to_vec() };
         let sends = queues.iter().any(|queue| queue == SEND);
-        let scheduler = sends.then(|| Scheduler::new(live, worker.clone())).transpose()?;
         let redis = fanfare.config.redis.as_ref().filter(|_| sends);
         let consumer = redis.map(|redis| Consumer::new(live, redis)).transpose()?;
         fanfare.config.webhook.as_ref().map(|webhook| webhook.key()).transpose()?;
 
-        worker.recover_orphans().await?;
+        if fanfare.config.lacks_zone() {
+            warn!("{NO_ZONE}; until then, nothing that they apply to is sent");
+        }
+
+        let shift = Shift::begin(live, worker, &queues).await?;
         CleanUp::enqueue_if_needed(&fanfare).await?;
         info!(database = %fanfare.config.database, "ready");
-        Ok(Self { live: live.clone(), worker, queues, scheduler, consumer })
+        Ok(Self { live: live.clone(), queues, shift, consumer })
     }
 
     /// Works until it is time to stop, and then until nothing is in flight.
-    pub async fn run(mut self, until: Until, stop: &CancellationToken) -> anyhow::Result<()> {
-        let scheduler = self.scheduler.take();
-        let sending = async {
-            match scheduler {
-                Some(scheduler) => Box::pin(scheduler.run(until, stop)).await,
-                None => Ok(()),
+    pub async fn run(self, until: Until, stop: &CancellationToken) -> anyhow::Result<()> {
+        let Self { live, queues, mut shift, consumer } = self;
+        let consumer = consumer.filter(|_| until == Until::Stopped);
+        let consuming = OptionFuture::from(consumer.map(|consumer| Box::pin(consumer.run(stop))));
+        let working = async {
+            loop {
+                // Boxed, because an unoptimised build copies a future into the frame of each caller.
+                if let Some(result) = Box::pin(shift.work(&live, &queues, until, stop)).await {
+                    let _ = tokio::time::timeout(LONGEST_LEAVE, shift.witness.leave()).await;
+                    return result;
+                }
+                warn!("the database has gone back in time; dropping what was in flight, and starting afresh");
+                match stop.run_until_cancelled(Box::pin(shift.next(&live, &queues))).await {
+                    Some(next) => shift = next,
+                    None => return Ok(()),
+                }
             }
         };
-        let consumer = self.consumer.take().filter(|_| until == Until::Stopped);
-        let consuming = OptionFuture::from(consumer.map(|consumer| Box::pin(consumer.run(stop))));
+        tokio::select! {
+            (result, _) = futures::future::join(working, consuming) => result,
+            never = live.store.listen() => match never {},
+            never = chores(&live) => match never {},
+        }
+    }
+}
+
+impl Shift {
+    async fn begin(live: &Live, worker: Arc<Worker>, queues: &[String]) -> anyhow::Result<Self> {
+        let sends = queues.iter().any(|queue| queue == SEND);
+        let scheduler = sends.then(|| Scheduler::new(live, worker.clone())).transpose()?;
+        worker.recover_orphans().await?;
+        Ok(Self { witness: live.store.witness(worker.id()).await?, worker, scheduler })
+    }
+
+    /// Returns nothing if the database went back. Its tasks are then aborted, not drained.
+    async fn work(
+        &mut self,
+        live: &Live,
+        queues: &[String],
+        until: Until,
+        stop: &CancellationToken,
+    ) -> Option<anyhow::Result<()>> {
+        let sending = OptionFuture::from(self.scheduler.take().map(|it| Box::pin(it.run(until, stop))));
+        let runner = || background::runner(live, self.worker.clone()).only(queues);
         let work = async {
-            let (sent, _, ran) = tokio::join!(sending, consuming, self.runner().run(until, stop));
-            sent.and(ran)?;
+            let (sent, ran) = tokio::join!(sending, runner().run(until, stop));
+            sent.transpose().and(ran)?;
             // A campaign that has just ended may have left a webhook to post.
-            self.runner().run(Until::NothingIsDue, stop).await
+            runner().run(Until::NothingIsDue, stop).await
         };
         tokio::select! {
-            // Boxed, because an unoptimised build copies a future into the frame of each caller.
-            result = Box::pin(work) => result,
-            never = self.live.store.listen() => match never {},
-            never = self.chores() => match never {},
+            result = work => Some(result),
+            () = self.witness.watch() => None,
         }
     }
 
-    fn runner(&self) -> Runner {
-        background::runner(&self.live, self.worker.clone()).only(&self.queues)
-    }
-
-    async fn chores(&self) -> Infallible {
+    async fn next(self, live: &Live, queues: &[String]) -> Self {
+        // The witness holds back writes, and each task that has yet to be aborted holds the worker.
+        while Arc::strong_count(&self.worker) > 1 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        drop(self);
         loop {
-            tokio::time::sleep(BETWEEN_CHORES).await;
-            if let Err(error) = CleanUp::enqueue_if_needed(&self.live.current()).await {
-                warn!("cannot look for something to clean up: {error:#}");
+            match async { Self::begin(live, Worker::join(&live.store).await?, queues).await }.await {
+                Ok(next) => return next,
+                Err(error) => warn!("cannot start afresh, and will keep trying: {error:#}"),
             }
+            tokio::time::sleep(BEFORE_TRYING_AGAIN).await;
+        }
+    }
+}
+
+async fn chores(live: &Live) -> Infallible {
+    loop {
+        tokio::time::sleep(BETWEEN_CHORES).await;
+        if let Err(error) = CleanUp::enqueue_if_needed(&live.current()).await {
+            warn!("cannot look for something to clean up: {error:#}");
         }
     }
 }

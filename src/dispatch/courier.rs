@@ -155,7 +155,7 @@ impl Courier {
             Ok(kind) => kind,
             Err(refusal) => return Ok(Err((Fate::Failed, refusal.to_string(), now))),
         };
-        let rules = config.rules_for(kind);
+        let rules = queued.rules.clone().tightened(config, kind);
         if rules.lacks_zone() {
             return Ok(Err((Fate::Waiting, rules::NO_ZONE.into(), now + config.dispatch.retry_delay)));
         }

@@ -16,6 +16,7 @@ use crate::{
     campaign::{Content, Fate},
     config::URGENT,
     device::DeviceId,
+    rules::RuleSet,
     store::{NewDelivery, Topic},
 };
 
@@ -46,6 +47,7 @@ pub struct Checked {
     pub(crate) app: String,
     pub(crate) to: Msisdn,
     pub(crate) r#type: String,
+    pub(crate) rules: RuleSet,
     content: String,
     providers: Vec<Provider>,
     priority: i16,
@@ -99,6 +101,7 @@ impl NewMessage {
             app: name.into(),
             to: config.number("to", &to)?,
             r#type,
+            rules: config.rules_for(kind),
             content: stored,
             providers: app.providers(),
             priority: kind.priority,

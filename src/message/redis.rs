@@ -4,7 +4,10 @@
 //! only after the database has them. Whoever holds the lock next starts with that list, and the messages'
 //! ids make storing one again harmless. So a crash at any point loses and repeats nothing.
 
-use std::{convert::Infallible, time::Duration};
+use std::{
+    convert::Infallible,
+    time::{Duration, Instant},
+};
 
 use anyhow::Context;
 use redis::{AsyncConnectionConfig, Client, Script, aio::MultiplexedConnection};
@@ -21,6 +24,9 @@ const PAUSE: Duration = Duration::from_secs(1);
 const BATCH: usize = 500;
 /// Eight times what a provider takes, which leaves room for any escaping.
 const LARGEST_ENTRY: usize = 32 * 1024;
+/// A dead letter quotes its entry, number and all, so it is kept only for long enough to be looked at.
+pub const DEAD_KEPT_DAYS: u64 = 7;
+const BETWEEN_TRIMS: Duration = Duration::from_secs(60);
 
 // Each script has the keys lock, list, processing and dead, and the lock's value as its first argument.
 
@@ -40,6 +46,16 @@ const FINISH: &str = "
     if redis.call('GET', KEYS[1]) ~= ARGV[1] then return end
     for i = 3, #ARGV do redis.call('LPUSH', KEYS[4], ARGV[i]) end
     redis.call('LTRIM', KEYS[3], 0, -ARGV[2] - 1)";
+
+/// Removes up to so many dead letters from before a time, and returns whether it has reached the end of them.
+/// Times in RFC 3339 sort as text, and a quote inside a letter's values is escaped and so cannot match.
+const TRIM: &str = r#"
+    for _ = 1, tonumber(ARGV[3]) do
+        local oldest = redis.call('LINDEX', KEYS[4], -1)
+        if not oldest or (string.match(oldest, '"at":"([^"]*)"') or '') >= ARGV[2] then return 1 end
+        redis.call('RPOP', KEYS[4])
+    end
+    return 0"#;
 
 const RELEASE: &str = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end";
 
@@ -88,8 +104,14 @@ impl Consumer {
     }
 
     async fn consume(&mut self) -> anyhow::Result<Infallible> {
-        let mut redis = self.connect().await?;
+        let (mut redis, mut next_trim) = (self.connect().await?, Instant::now());
         loop {
+            if next_trim <= Instant::now() {
+                let cutoff = self.live.store.now() - Duration::from_hours(24 * DEAD_KEPT_DAYS);
+                if self.call(&mut redis, TRIM, (cutoff.to_string(), BATCH)).await? {
+                    next_trim = Instant::now() + BETWEEN_TRIMS;
+                }
+            }
             let entries: Option<Vec<Vec<u8>>> =
                 self.call(&mut redis, TAKE, (LOCK.as_millis() as u64, BATCH)).await?;
             match entries {

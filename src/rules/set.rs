@@ -36,6 +36,11 @@ struct ZonedHours {
 }
 
 impl Config {
+    /// Whether these settings have quiet hours, and no telling when they are.
+    pub fn lacks_zone(&self) -> bool {
+        self.rules.quiet_hours.is_some() && self.named_zone().is_none()
+    }
+
     /// What these settings ask of a type.
     pub fn rules_for(&self, kind: &Type) -> RuleSet {
         let zoned = |hours| ZonedHours { hours, zone: self.named_zone().cloned() };

@@ -42,6 +42,11 @@ impl Store {
         sql!("SELECT * FROM api_keys ORDER BY name").all(self).await
     }
 
+    /// The name and the digest of every key.
+    pub async fn key_digests(&self) -> Result<Vec<(String, String)>> {
+        sql!("SELECT name, digest FROM api_keys ORDER BY name").all(self).await
+    }
+
     pub async fn key(&self, digest: &str) -> Result<Option<Key>> {
         sql!("SELECT * FROM api_keys WHERE digest = $1", digest).optional(self).await
     }

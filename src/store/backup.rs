@@ -12,12 +12,11 @@ use sqlx::{ConnectOptions, Connection, sqlite::SqliteConnectOptions};
 use super::{
     Result, Store, Tx,
     open::{create_private, keep_from_opening, with_suffix},
-    presence, sql,
+    presence,
+    query::json,
+    sql,
 };
-use crate::{Time, campaign::CampaignId};
-
-/// More campaigns than anybody creates between two backups.
-const SKIPPED_IDS: i64 = 1000;
+use crate::{Msisdn, Time};
 
 /// Copies a database as of one instant into the empty file `copy`. Writers do not wait for it.
 pub async fn copy_sqlite(database: &Path, copy: &Path) -> anyhow::Result<()> {
@@ -40,14 +39,19 @@ pub async fn mark_as_backup(copy: &Path) -> anyhow::Result<()> {
     Ok(File::open(copy)?.sync_all()?)
 }
 
-/// Puts `copy` in the place of `database`, which need not be readable. Returns where the old one went.
-pub async fn replace_sqlite(database: &Path, copy: &Path, suffix: &str) -> anyhow::Result<Option<PathBuf>> {
-    let _opening = keep_from_opening(database).await?;
+/// Fails if a daemon is running. Nothing opens the database until the lock that it returns is dropped.
+pub async fn reserve_sqlite(database: &Path) -> anyhow::Result<File> {
+    let opening = keep_from_opening(database).await?;
     ensure!(
         !presence::is_any_present(database)?,
         "Fanfare is running on {}; stop it first",
         database.display()
     );
+    Ok(opening)
+}
+
+/// Puts `copy` in the place of a reserved `database`, which need not be readable. Returns where that went.
+pub fn replace_sqlite(database: &Path, copy: &Path, suffix: &str) -> anyhow::Result<Option<PathBuf>> {
     create_private(copy)?;
 
     let aside = database.exists().then(|| with_suffix(database, suffix));
@@ -67,44 +71,30 @@ impl Store {
         sql!("SELECT is_backup FROM controls").value(self).await
     }
 
-    /// The campaigns that can still send.
-    pub async fn open_campaigns(&self) -> Result<Vec<CampaignId>> {
+    /// The audit entries that may have taken something away, after an id and from a time on: the action,
+    /// the subject, and whether there is a new value.
+    pub async fn withdrawals_since(&self, (id, time): (i64, Time)) -> Result<Vec<(String, String, bool)>> {
         sql!(
-            "SELECT id FROM campaigns WHERE state IN ('draft', 'scheduled', 'running', 'paused') ORDER BY id"
+            "SELECT DISTINCT action, subject, new_value <> 'null' FROM audit WHERE id > $1 AND at >= $2 AND action IN
+                 ('number.erase', 'opt_out.remove', 'key.revoke', 'user.remove', 'user.role', 'user.password')",
+            id,
+            time
         )
-        .values(self)
+        .all(self)
         .await
     }
 }
 
 impl Tx {
-    pub async fn mark_as_restored(&mut self) -> Result<()> {
-        sql!("UPDATE controls SET is_backup = FALSE").run(self).await
-    }
-
-    /// Cancels every job that has not ended, other than shares.
-    pub async fn cancel_open_jobs(&mut self, now: Time) -> Result<()> {
+    /// Adds opt-outs with the times that they had, and returns how many are new.
+    pub async fn copy_opt_outs(&mut self, opt_outs: &[(Msisdn, Time)]) -> Result<u64> {
         sql!(
-            "UPDATE jobs SET state = 'cancelled', worker = NULL, ended_at = $1, error = 'cancelled by a restore'
-             WHERE ended_at IS NULL AND on_death <> 'managed'",
-            now
+            "INSERT INTO opt_outs (msisdn, at)
+             SELECT CAST(value->>0 AS BIGINT), CAST(value->>1 AS BIGINT) FROM jsonb_each($1) WHERE TRUE
+             ON CONFLICT DO NOTHING",
+            json(&Vec::from_iter(opt_outs.iter().map(|(number, at)| (number.0, at.0))))
         )
-        .run(self)
+        .count(self)
         .await
-    }
-
-    /// Passes over the ids that campaigns may have had since the copy was made. A phone would take a new
-    /// campaign under such an id for the one that it already has.
-    pub async fn skip_campaign_ids(&mut self) -> Result<()> {
-        if let Self::Postgres(_) = self {
-            let skip =
-                sql!("SELECT setval('campaigns_id_seq', nextval('campaigns_id_seq') + $1)", SKIPPED_IDS);
-            return skip.run(self).await;
-        }
-        let skip = sql!("UPDATE sqlite_sequence SET seq = seq + $1 WHERE name = 'campaigns'", SKIPPED_IDS);
-        if skip.count(self).await? == 0 {
-            sql!("INSERT INTO sqlite_sequence VALUES ('campaigns', $1)", SKIPPED_IDS).run(self).await?;
-        }
-        Ok(())
     }
 }

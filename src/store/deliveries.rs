@@ -172,22 +172,22 @@ impl Tx {
         by_keys(numbers.iter().map(|&msisdn| (id, msisdn))).all(self).await.and_then(unpack)
     }
 
-    /// Writes deliveries whose outcomes are all equal.
+    /// Writes deliveries whose outcomes are [alike](Outcome::likeness).
     pub async fn save_deliveries(&mut self, id: CampaignId, alike: &[Delivery]) -> Result<()> {
         let Some(Delivery { outcome, .. }) = alike.first() else { return Ok(()) };
-        let keys: Vec<_> = alike.iter().map(|delivery| (delivery.msisdn.0, delivery.device)).collect();
+        let rows: Vec<_> = alike.iter().map(|it| (it.msisdn.0, it.device, &it.outcome.request_id)).collect();
         // Without a WHERE, SQLite would read ON as part of a join.
         sql!(
             "INSERT INTO deliveries (campaign_id, msisdn, device_id, provider, state, siblings, attempts,
                  failed_once, lease, version, reason, request_id, at, will_resend)
              SELECT $1, CAST(value->>0 AS BIGINT), CAST(value->>1 AS BIGINT), $3, $4, $5, $6, $7, $8, $9,
-                 $10, $11, $12, $13
+                 $10, value->>2, $11, $12
              FROM jsonb_each($2) WHERE TRUE
              ON CONFLICT (campaign_id, msisdn, device_id) DO UPDATE SET state = $4, attempts = $6,
-                 failed_once = $7, lease = $8, version = $9, reason = $10, request_id = $11, at = $12,
-                 will_resend = $13",
+                 failed_once = $7, lease = $8, version = $9, reason = $10, request_id = excluded.request_id,
+                 at = $11, will_resend = $12",
             id,
-            json(&keys),
+            json(&rows),
             outcome.provider,
             outcome.state.as_ref(),
             i64::from(outcome.siblings),
@@ -196,7 +196,6 @@ impl Tx {
             outcome.lease,
             outcome.version,
             outcome.reason.as_deref(),
-            outcome.request_id.as_deref(),
             outcome.at,
             outcome.will_resend
         )

@@ -1,14 +1,86 @@
 //! Finding and deleting what is kept about one number.
 
-use super::{Result, Store, Tx, query::json, sql};
+use super::{Pools, Result, Store, Tx, query::json, sql};
 use crate::{
-    Msisdn,
+    Msisdn, Time,
     campaign::{CampaignId, Fate, share::Entry},
     import::ListId,
     jobs::JobId,
 };
 
+/// That a number was erased, by keyed hashes of it. Only SQLite keeps these.
+#[derive(sqlx::FromRow)]
+pub struct ErasureRecord {
+    pub key_id: i64,
+    pub secret: Vec<u8>,
+    pub digest: Vec<u8>,
+    pub ending_digest: Vec<u8>,
+    pub at: Time,
+}
+
+/// The statement that pages through a table's numbers, by an index.
+#[derive(Clone, Copy)]
+pub struct NumberTable(&'static str);
+
+macro_rules! number_table {
+    ($table:literal) => {
+        NumberTable(concat!(
+            "SELECT DISTINCT $1, msisdn FROM ",
+            $table,
+            " WHERE msisdn > $2 ORDER BY msisdn LIMIT $3"
+        ))
+    };
+    ($table:literal, $first:literal) => {
+        NumberTable(concat!(
+            "SELECT ",
+            $first,
+            ", msisdn FROM ",
+            $table,
+            " WHERE (",
+            $first,
+            ", msisdn) > ($1, $2) ORDER BY 1, 2 LIMIT $3"
+        ))
+    };
+}
+
+/// Whoever has anything to erase is in one of these. Every device is in the index of tokens.
+pub const NUMBER_TABLES: [NumberTable; 5] = [
+    number_table!("token_index", "hash"),
+    number_table!("recipients", "list_id"),
+    number_table!("messages"),
+    number_table!("cap_uses"),
+    number_table!("test_phones"),
+];
+
 impl Store {
+    /// The keys that follow `after`, each of which ends in a number.
+    pub async fn numbers_in(
+        &self,
+        table: NumberTable,
+        after: (i64, Msisdn),
+        most: usize,
+    ) -> Result<Vec<(i64, Msisdn)>> {
+        sql!(table.0, after.0, after.1, most).all(self).await
+    }
+
+    /// Writes SQLite's file anew, without what deleted rows have left in it, and empties its log. Other
+    /// writers wait for that. Returns `false` if a long read keeps the old pages in use.
+    pub async fn rewrite_file(&self) -> Result<bool> {
+        let Pools::Sqlite { writer, .. } = &self.0.pools else { return Ok(false) };
+        sqlx::query("VACUUM").execute(writer).await?;
+        let is_busy: bool = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(writer).await?;
+        Ok(!is_busy)
+    }
+
+    /// None in a database of the first release, which a restore reads as it is.
+    pub async fn erasures(&self) -> Result<Vec<ErasureRecord>> {
+        if !sql!("SELECT COUNT(*) > 0 FROM sqlite_schema WHERE name = 'erasures'").value::<bool>(self).await?
+        {
+            return Ok(Vec::new());
+        }
+        sql!("SELECT erasures.*, secret FROM erasures JOIN erasure_keys ON id = key_id").all(self).await
+    }
+
     /// The hashes that lead to a number. It reads the whole index, and so is kept out of transactions.
     pub async fn token_hashes_of(&self, number: Msisdn) -> Result<Vec<i64>> {
         let _turn = self.0.scanning.lock().await;
@@ -44,6 +116,27 @@ impl Store {
 }
 
 impl Tx {
+    pub async fn erasure_key(&mut self) -> Result<Option<(i64, Vec<u8>)>> {
+        sql!("SELECT id, secret FROM erasure_keys ORDER BY id LIMIT 1").optional(self).await
+    }
+
+    pub async fn add_erasure(&mut self, erasure: ErasureRecord) -> Result<()> {
+        let ErasureRecord { key_id, secret, digest, ending_digest, at } = erasure;
+        sql!("INSERT INTO erasure_keys (id, secret) VALUES ($1, $2) ON CONFLICT DO NOTHING", key_id, secret)
+            .run(self)
+            .await?;
+        sql!(
+            "INSERT INTO erasures (key_id, digest, ending_digest, at) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (key_id, digest) DO UPDATE SET at = MAX(at + 1, $4)",
+            key_id,
+            digest,
+            ending_digest,
+            at
+        )
+        .run(self)
+        .await
+    }
+
     pub async fn delete_devices_of(&mut self, number: Msisdn) -> Result<u64> {
         sql!("DELETE FROM devices WHERE msisdn = $1", number).count(self).await
     }

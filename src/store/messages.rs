@@ -15,6 +15,7 @@ use crate::{
     campaign::Fate,
     device::DeviceId,
     message::{Checked, Message, MessageDelivery},
+    rules::RuleSet,
 };
 
 /// A delivery's key: the message's row and the device.
@@ -34,6 +35,9 @@ pub struct Queued {
     pub device_id: DeviceId,
     pub msisdn: Msisdn,
     pub r#type: String,
+    /// Those that it came in under.
+    #[sqlx(try_from = "String")]
+    pub rules: RuleSet,
     pub content: String,
     /// `None` if the device is no longer this number's, or has been retired.
     pub token: Option<String>,
@@ -149,6 +153,7 @@ impl Store {
         // Uses message_deliveries_queued. One that was last touched in the future has seen the clock go back.
         sql!(
             "SELECT message_id, d.device_id, m.msisdn, type, content, attempts, failed_once, bounces, expires_at,
+                 COALESCE(rules, '{}') AS rules,
                  (SELECT token FROM devices WHERE id = d.device_id AND msisdn + 0 = m.msisdn
                   AND provider = d.provider AND retired_at IS NULL) AS token
              FROM (SELECT * FROM message_deliveries
@@ -196,12 +201,16 @@ impl Tx {
         messages: &[Checked],
         now: Time,
     ) -> Result<HashMap<(String, String), i64>> {
-        let rows: Vec<_> = messages.iter().map(|it| (&it.app, &it.id, it.to.0, &it.r#type)).collect();
+        let rules = |it: &Checked| (it.rules != RuleSet::default()).then(|| json(&it.rules));
+        let rows: Vec<_> =
+            messages.iter().map(|it| (&it.app, &it.id, it.to.0, &it.r#type, rules(it))).collect();
         let added = sql!(
-            "INSERT INTO messages (app, key, msisdn, type, created_at)
-             SELECT value->>0, value->>1, CAST(value->>2 AS BIGINT), value->>3, $2 FROM jsonb_each($1) WHERE TRUE
+            "INSERT INTO messages (app, key, msisdn, type, rules, created_at)
+             SELECT value->>0, value->>1, CAST(value->>2 AS BIGINT), value->>3, value->>4, $2
+             FROM jsonb_each($1) WHERE TRUE
              ON CONFLICT DO NOTHING RETURNING app, key, id",
-            json(&rows), now
+            json(&rows),
+            now
         );
         Ok(added.all(self).await?.into_iter().map(|(app, key, id)| ((app, key), id)).collect())
     }

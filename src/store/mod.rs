@@ -8,6 +8,7 @@ mod audience;
 mod audit;
 mod backup;
 mod campaigns;
+mod clock;
 mod deliveries;
 mod devices;
 mod erasure;
@@ -18,38 +19,40 @@ mod messages;
 mod open;
 mod presence;
 mod query;
+mod restore;
 mod retention;
+mod rewind;
 mod rules;
 mod shares;
 mod shrink;
 mod uploads;
 mod wakeups;
+mod witness;
 
-use std::{
-    path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicI64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use sqlx::{PgPool, Postgres, Sqlite, SqlitePool, Transaction};
+use sqlx::{PgPool, Sqlite, SqlitePool, Transaction};
 
 pub(crate) use self::query::text_column;
 pub use self::{
     audience::Target,
-    backup::{copy_sqlite, mark_as_backup, replace_sqlite},
+    backup::{copy_sqlite, mark_as_backup, replace_sqlite, reserve_sqlite},
+    erasure::{ErasureRecord, NUMBER_TABLES},
     jobs::Leased,
     messages::{MessageClaim, NewDelivery, Queued, Settled},
     presence::Presence,
+    restore::MadeSafe,
     shares::Backlog,
     shrink::Shrunk,
     wakeups::{Topic, Wakeups},
+    witness::Witness,
 };
-use self::{devices::numbers_json, query::sql};
-use crate::Time;
+use self::{
+    devices::numbers_json,
+    query::sql,
+    rewind::{Guard, PostgresTx},
+};
 
 pub type Result<T> = sqlx::Result<T>;
 
@@ -58,8 +61,8 @@ pub struct Store(Arc<Inner>);
 
 struct Inner {
     pools: Pools,
-    /// How far the database's clock is ahead of this machine's.
-    clock_lead_ms: AtomicI64,
+    guard: Guard,
+    clock: clock::Clock,
     /// Held by a query that reads a whole table, so that such queries leave sending a connection.
     scanning: tokio::sync::Mutex<()>,
     wakeups: [tokio::sync::watch::Sender<()>; <Topic as strum::EnumCount>::COUNT],
@@ -79,35 +82,19 @@ enum Pools {
 /// A write transaction. Dropping it rolls it back.
 pub enum Tx {
     Sqlite(Transaction<'static, Sqlite>),
-    Postgres(Transaction<'static, Postgres>),
+    Postgres(PostgresTx),
 }
 
 impl Store {
+    /// On PostgreSQL it waits while the database may have gone back in time; see [`rewind`].
     pub fn begin(&self) -> BoxFuture<'_, Result<Tx>> {
         Box::pin(async {
             Ok(match &self.0.pools {
                 // A deferred transaction that read first would fail, not wait, when it came to write.
                 Pools::Sqlite { writer, .. } => Tx::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?),
-                Pools::Postgres(pool) => Tx::Postgres(pool.begin().await?),
+                Pools::Postgres(pool) => self.begin_checked(pool).await?,
             })
         })
-    }
-
-    /// The time by the database's clock, so that machines agree on leases and send times.
-    pub fn now(&self) -> Time {
-        Time(jiff::Timestamp::now().as_millisecond() + self.0.clock_lead_ms.load(Relaxed))
-    }
-
-    pub async fn sync_clock(&self) -> Result<()> {
-        if let Pools::Postgres(_) = self.0.pools {
-            let asked = self.now();
-            let there: Time = sql!("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)")
-                .value(self)
-                .await?;
-            // Move only as far as the round trip proves, so that a slow answer cannot shift the clock.
-            self.0.clock_lead_ms.fetch_add(there.0 - there.0.min(self.now().0).max(asked.0), Relaxed);
-        }
-        Ok(())
     }
 
     /// Steps aside after a bulk transaction that took `held`, so that sending keeps SQLite's one lock
@@ -140,7 +127,13 @@ impl Tx {
     pub async fn commit(self) -> Result<()> {
         match self {
             Self::Sqlite(tx) => tx.commit().await,
-            Self::Postgres(tx) => tx.commit().await,
+            Self::Postgres(PostgresTx { inner, mark }) => {
+                inner.commit().await?;
+                if let Some(mark) = mark {
+                    mark.remember();
+                }
+                Ok(())
+            }
         }
     }
 }

@@ -17,20 +17,44 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 
-use super::{Inner, Pools, Store};
+use super::{Inner, Pools, Store, sql};
 use crate::config::Database;
 
 impl Store {
+    /// A PostgreSQL database that has gone back in time is made safe first.
     pub async fn open(database: &Database) -> anyhow::Result<Self> {
+        let store = Self::open_as_it_is(database).await?;
+        store.settle().await.with_context(|| format!("cannot open the database {database}"))?;
+        Ok(store)
+    }
+
+    /// Leaves that to the first write.
+    pub async fn open_as_it_is(database: &Database) -> anyhow::Result<Self> {
         let pools = match database {
             Database::Sqlite(file) => sqlite(file).await,
             Database::Postgres(options) => postgres(options).await,
         };
         let pools = pools.with_context(|| format!("cannot open the database {database}"))?;
-        let (clock_lead_ms, scanning, wakeups) = Default::default();
-        let store = Self(Arc::new(Inner { pools, clock_lead_ms, scanning, wakeups }));
+        let store = Self::on(pools);
         store.sync_clock().await?;
         Ok(store)
+    }
+
+    /// Opens a SQLite database of any release, and changes nothing in it.
+    pub async fn open_to_read(file: &Path) -> sqlx::Result<Self> {
+        let options = SqliteConnectOptions::new().filename(file).read_only(true).disable_statement_logging();
+        let readers = SqlitePoolOptions::new().max_connections(1).connect_with(options).await?;
+        let store = Self::on(Pools::Sqlite { writer: readers.clone(), readers, file: file.into() });
+        if let Err(error) = sql!("SELECT COUNT(*) FROM _sqlx_migrations").value::<i64>(&store).await {
+            store.close().await;
+            return Err(error);
+        }
+        Ok(store)
+    }
+
+    fn on(pools: Pools) -> Self {
+        let (guard, clock, scanning, wakeups) = Default::default();
+        Self(Arc::new(Inner { pools, guard, clock, scanning, wakeups }))
     }
 }
 

@@ -120,7 +120,7 @@ impl Query {
         Box::pin(async move {
             Ok(match tx {
                 Tx::Sqlite(tx) => self.prepare("")?.execute(&mut **tx).await?.rows_affected(),
-                Tx::Postgres(tx) => self.prepare("")?.execute(&mut **tx).await?.rows_affected(),
+                Tx::Postgres(tx) => self.prepare("")?.execute(&mut *tx.inner).await?.rows_affected(),
             })
         })
     }
@@ -160,7 +160,7 @@ impl Query {
         let locks = self.row_locks;
         Ok(match on {
             On::Tx(Tx::Sqlite(tx)) => Rows::Sqlite(self.prepare("")?.fetch_all(&mut **tx).await?),
-            On::Tx(Tx::Postgres(tx)) => Rows::Postgres(self.prepare(locks)?.fetch_all(&mut **tx).await?),
+            On::Tx(Tx::Postgres(tx)) => Rows::Postgres(self.prepare(locks)?.fetch_all(&mut *tx.inner).await?),
             On::Store(store) => match &store.0.pools {
                 Pools::Sqlite { readers, .. } => Rows::Sqlite(self.prepare("")?.fetch_all(readers).await?),
                 Pools::Postgres(pool) => Rows::Postgres(self.prepare("")?.fetch_all(pool).await?),

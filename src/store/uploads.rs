@@ -20,6 +20,11 @@ impl Store {
             .await
     }
 
+    /// Those that are arriving or being removed too.
+    pub async fn upload_ids(&self) -> Result<Vec<UploadId>> {
+        sql!("SELECT id FROM uploads ORDER BY id").values(self).await
+    }
+
     pub async fn uploads_before(&self, time: Time) -> Result<Vec<UploadId>> {
         sql!("SELECT id FROM uploads WHERE created_at < $1", time).values(self).await
     }
@@ -30,6 +35,12 @@ impl Tx {
         sql!("INSERT INTO uploads (name, created_at) VALUES ($1, $2) RETURNING id", name, now)
             .value(self)
             .await
+    }
+
+    /// Locks an upload, and returns whether its removal has yet to begin.
+    pub async fn is_upload_wanted(&mut self, id: UploadId) -> Result<bool> {
+        let wanted = sql!("SELECT id FROM uploads WHERE id = $1 AND created_at > 0", id);
+        Ok(!wanted.for_update().values::<UploadId>(self).await?.is_empty())
     }
 
     pub async fn add_upload_part(&mut self, id: UploadId, start: i64, bytes: Vec<u8>) -> Result<()> {

@@ -14,6 +14,8 @@ pub enum Topic {
     Campaigns,
     Jobs,
     Messages,
+    /// One has joined.
+    Workers,
 }
 
 pub struct Wakeups(watch::Receiver<()>);

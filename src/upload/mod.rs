@@ -3,6 +3,7 @@
 
 mod jobs;
 mod reader;
+mod search;
 
 use std::{
     pin::pin,
@@ -16,6 +17,7 @@ use serde::Serialize;
 pub use self::jobs::{
     ImportDevices, ImportList, ImportOptOuts, import_devices, import_list, import_opt_outs,
 };
+pub(crate) use self::search::may_hold;
 use crate::{
     Fanfare, Refusal, Time,
     import::{self, Options, Preview},
@@ -77,6 +79,10 @@ async fn receive(
             );
         }
         let (mut tx, began) = (fanfare.store.begin().await?, Instant::now());
+        if !tx.is_upload_wanted(id).await? {
+            let message = "the file was dropped as it arrived, because a number was erased; upload it again";
+            return Err(Refusal::Conflict(message.into()).into());
+        }
         tx.add_upload_part(id, start, part).await?;
         if has_ended {
             tx.complete_upload(id, size).await?;

@@ -3,6 +3,8 @@
 use fanfare::{
     Provider::Apns,
     campaign::{Campaign, CampaignId, Counts},
+    device::{self, Registration},
+    population::Population,
 };
 use fanfare_providers::sandbox::{Faults, Totals};
 
@@ -28,6 +30,7 @@ on_both!(
     silence_swallows_little_and_nobody_is_sent_two,
     a_wrong_key_or_topic_holds_the_share,
     the_wrong_environment_retires_no_token,
+    a_token_that_was_registered_after_its_410_is_kept,
 );
 
 async fn rig(db: Db, size: usize, mix: &'static [(usize, &str)]) -> Rig {
@@ -149,6 +152,25 @@ async fn the_wrong_environment_retires_no_token(db: Db) {
     assert!(assert_held(&rig, id, Apns).await.contains("other environment"));
     rig.faults(Faults::default());
     assert_resumes(&rig, id).await;
+}
+
+async fn a_token_that_was_registered_after_its_410_is_kept(db: Db) {
+    let rig = rig(db, 2, &[(1, "apns:dead")]).await;
+    // The sandbox says that a token has been dead for an hour.
+    let (_, token) = rig.population.devices(0).next().unwrap();
+    let again = Registration::new(Population::number(0), Apns, token);
+    device::register(&rig.fanfare, "demo", vec![again]).await.unwrap();
+    let (id, _daemon) = rig.launch().await;
+    assert_eq!(rig.finished(id).await.failed, 2);
+    let retired = rig.run("device export --retired").await;
+    assert!(rig.retired().await == 1 && retired.contains(&Population::number(1).to_string()), "{retired}");
+}
+
+#[tokio::test]
+async fn doctor_points_out_that_iphones_get_background_pushes() {
+    let rig = rig(Db::Sqlite, 1, ONLY_APNS).await;
+    let output = rig.command("doctor").env("FANFARE_APPS__DEMO__FCM__MODE", "data").output().await.unwrap();
+    assert!(String::from_utf8(output.stdout).unwrap().contains("set `iphone_alert = true`"));
 }
 
 #[tokio::test]

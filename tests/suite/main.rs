@@ -7,6 +7,7 @@ mod apns;
 mod backup;
 mod browser;
 mod chaos;
+mod clock;
 mod commands;
 mod database_faults;
 mod devices;

@@ -25,6 +25,7 @@ on_both!(
     a_worker_with_no_rules_lifts_none,
     an_approval_does_not_outlast_a_long_pause,
     quiet_hours_without_a_zone_hold_only_their_types,
+    a_single_message_carries_its_rules_to_a_worker_without_them,
     a_one_time_code_reaches_an_opted_out_capped_number_in_quiet_hours,
 );
 
@@ -263,10 +264,23 @@ async fn quiet_hours_without_a_zone_hold_only_their_types(db: Db) {
     for shown in [format!("campaign show {promotion}"), "message offer".into()] {
         assert!(rig.run(&shown).await.contains("need `time_zone`"));
     }
+    let doctor = rig.command("doctor").output().await.unwrap();
+    assert!(!doctor.status.success() && String::from_utf8_lossy(&doctor.stdout).contains("need `time_zone`"));
 
     rig.rules(&rules);
     let _daemon = rig.start();
     rig.accepted(41).await;
+}
+
+async fn a_single_message_carries_its_rules_to_a_worker_without_them(db: Db) {
+    let rig = Rig::new(db, 1, &[(1, "fcm")]).await;
+    rig.rules(&quiet_hours(-1, 2));
+    rig.run(&format!("send --id offer --to {} --title T --body B --type promotion", Population::number(0)))
+        .await;
+    rig.rules("");
+    rig.run("worker --once").await;
+    assert!(rig.run("message offer").await.contains("quiet hours"));
+    assert_eq!(rig.fcm().requests, 0);
 }
 
 async fn a_one_time_code_reaches_an_opted_out_capped_number_in_quiet_hours(db: Db) {

@@ -99,7 +99,6 @@ impl Crash {
             lost.len()
         );
         println!("{told}");
-        if never_reached > 0 { println!("DEBUG {self:?} {:?}", lost.iter().filter(|it| !was_reached(it)).map(|it| it.at.as_millisecond() - self.stops[0].as_millisecond()).collect::<Vec<_>>()); } // TEMP
         assert!(never_reached <= claims || self.unlogged.contains(&provider), "ran ahead: {told}; {self:?}");
         let unlogged = if self.unlogged.contains(&provider) { in_flight } else { 0 };
         assert!(lost.len() <= in_flight + unlogged + claims, "left too many: {told}; {self:?}");

@@ -1,8 +1,11 @@
 //! Removes one person: their devices and single messages, their row in every list, and what became of it
-//! in every campaign.
+//! in every campaign, with the uploads that have them and the traces in SQLite's file.
 //!
 //! They leave each campaign's total along with its counts, so the counts still add up and an export
 //! still has a row for each. An opt-out stays. An erasure that is cut short is finished by repeating it.
+
+mod memory;
+mod uploads;
 
 use std::{
     collections::BTreeMap,
@@ -11,59 +14,125 @@ use std::{
 
 use serde::Serialize;
 
+use self::memory::remember;
+pub(crate) use self::memory::repeat;
 use crate::{
     Fanfare, Msisdn, Refusal, Store,
     campaign::{Campaign, CampaignId, Change, State, delivery::recipient_state, ledger},
+    config::Database,
     dispatch,
     import::ListId,
     jobs::Worker,
+    message::redis::DEAD_KEPT_DAYS,
     msisdn,
     store::{Topic, Tx},
+    upload::UploadId,
 };
 
-/// A rejected cell is the person's if it has these last digits of their number, however it spaces them.
+/// A rejected cell or an upload is the person's if it has these last digits of their number, however it spaces them.
 const TELLING_DIGITS: usize = 8;
 const PAGE: usize = 5000;
 /// Beyond the request timeout, for the lease of a frozen worker to run out.
 const PATIENCE: Duration = Duration::from_secs(30);
 const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
-#[derive(Debug, Default, Serialize)]
+const LEFT_ON_SQLITE: &str = "SQLite's file still has the number, because a backup or another long read is \
+                              using its old pages. Erase the number again when that has ended.";
+const LEFT_ON_POSTGRES: &str = "PostgreSQL keeps deleted rows in its files. To remove them, run VACUUM FULL and \
+                                then ANALYZE in this database, at a time when sending may stop. Its log, its \
+                                archives and its backups keep the number until they expire.";
+
+#[derive(Debug, Serialize)]
 pub struct Erased {
+    #[serde(flatten)]
+    pub removed: Removed,
+    /// Where the number still is, and what to do about it.
+    pub left: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Removed {
     pub devices: u64,
     pub lists: u64,
     pub campaigns: u64,
     pub messages: u64,
     pub rejected_rows: u64,
+    /// Each is deleted whole, and its import cancelled.
+    pub uploads: Vec<UploadId>,
 }
 
 struct Erasure<'a> {
     fanfare: &'a Fanfare,
     number: Msisdn,
-    erased: Erased,
+    erased: Removed,
     /// The campaigns that it has paused, with the revision that shows that nobody has changed them since.
     paused: BTreeMap<CampaignId, i64>,
 }
 
-/// Once it has returned, nothing more is sent to the number until a device is registered for it again.
-pub async fn erase(fanfare: &Fanfare, number: Msisdn) -> anyhow::Result<Erased> {
-    let mut erasure = Erasure { fanfare, number, erased: Erased::default(), paused: BTreeMap::new() };
+/// Once it has returned, nothing more is sent to a number until a device is registered for it again.
+pub async fn erase(fanfare: &Fanfare, numbers: &[Msisdn]) -> anyhow::Result<Erased> {
+    let mut removed = Removed::default();
+    for &number in numbers {
+        // Before, in case it is cut short; and after, in case a backup is made meanwhile.
+        remember(fanfare, number).await?;
+        removed.add(remove(fanfare, number).await?);
+        remember(fanfare, number).await?;
+    }
+
+    let mut left = Vec::new();
+    match fanfare.config.database {
+        Database::Sqlite(_) if fanfare.store.rewrite_file().await? => {}
+        Database::Sqlite(_) => left.push(LEFT_ON_SQLITE.into()),
+        Database::Postgres(_) => left.push(LEFT_ON_POSTGRES.into()),
+    }
+    if !fanfare.store.opted_out(numbers).await?.is_empty() {
+        left.push(
+            "An opt-out stays, and has the number. To remove that too, remove it and erase again.".into(),
+        );
+    }
+    if fanfare.config.redis.is_some() {
+        left.push(format!("An entry on Redis's dead list stays for {DEAD_KEPT_DAYS} days."));
+    }
+    Ok(Erased { removed, left })
+}
+
+async fn remove(fanfare: &Fanfare, number: Msisdn) -> anyhow::Result<Removed> {
+    let mut erasure = Erasure { fanfare, number, erased: Removed::default(), paused: BTreeMap::new() };
+    let ending = ending(number);
+    let uploads = fanfare.store.upload_ids().await?;
     // Devices go first, so that sending to them ends even if a later step fails.
     erasure.devices().await?;
+    if !uploads.is_empty() {
+        erasure.erased.uploads = uploads::delete(fanfare, &uploads, &ending).await?;
+        // An import may have brought them back meanwhile.
+        erasure.devices().await?;
+    }
     for list in fanfare.store.lists_with(number).await? {
         let left = erasure.leave(list).await;
         left.and(erasure.resume().await)?;
     }
-    let rejected = rejected_rows_of(&fanfare.store, number).await?;
+    let rejected = rejected_rows(&fanfare.store, |cell| msisdn::digits_in(cell).contains(&ending)).await?;
 
     let mut tx = fanfare.store.begin().await?;
     erasure.erased.rejected_rows = tx.blank_rejected_cells(&rejected).await?;
     // Last, because a claim that was under way at the start may have added one.
     tx.delete_cap_uses_of(number).await?;
     tx.set_test_phone(number, false).await?;
-    fanfare.audit(&mut tx, "number.erase", &format!("number {number:?}"), &erasure.erased, ()).await?;
+    // By the new value a restore tells this from an erasure of the first release, which it cannot repeat.
+    fanfare.audit(&mut tx, "number.erase", &format!("number {number:?}"), &erasure.erased, "erased").await?;
     tx.commit().await?;
     Ok(erasure.erased)
+}
+
+impl Removed {
+    fn add(&mut self, other: Self) {
+        self.devices += other.devices;
+        self.lists += other.lists;
+        self.campaigns += other.campaigns;
+        self.messages += other.messages;
+        self.rejected_rows += other.rejected_rows;
+        self.uploads.extend(other.uploads);
+    }
 }
 
 impl Erasure<'_> {
@@ -72,8 +141,8 @@ impl Erasure<'_> {
         let hashes = store.token_hashes_of(self.number).await?;
         let mut tx = store.begin().await?;
         tx.advance_device_clock().await?;
-        self.erased.devices = tx.delete_devices_of(self.number).await?;
-        self.erased.messages = tx.delete_messages_to(self.number).await?;
+        self.erased.devices += tx.delete_devices_of(self.number).await?;
+        self.erased.messages += tx.delete_messages_to(self.number).await?;
         tx.unindex_tokens(&Vec::from_iter(hashes.into_iter().map(|hash| (hash, self.number)))).await?;
         Ok(tx.commit().await?)
     }
@@ -141,12 +210,16 @@ impl Erasure<'_> {
             tx.uncount(campaign.id, recipient_state(&old)).await?;
             tx.add_tallies(campaign.id, &ledger::tallies_without(&old)).await?;
         }
-        if campaign.status.state == State::Running {
-            // A worker may have read the number and not yet put it in a share. This makes it read again.
-            campaign.status.revision += 1;
-            tx.save_status(campaign.id, &campaign.status).await?;
+        let status = &mut campaign.status;
+        if status.walked_to == Some(self.number) {
+            // The walk goes on with the same recipient, now that this one has left the list.
+            status.walked_to = Some(Msisdn(self.number.0 - 1));
         }
-        Ok(())
+        if status.state == State::Running {
+            // A worker may have read the number and not yet put it in a share. This makes it read again.
+            status.revision += 1;
+        }
+        Ok(tx.save_status(campaign.id, status).await?)
     }
 
     async fn pause(&mut self, id: CampaignId) -> anyhow::Result<()> {
@@ -170,13 +243,19 @@ impl Erasure<'_> {
     }
 }
 
-/// The list and the line of each.
-async fn rejected_rows_of(store: &Store, number: Msisdn) -> anyhow::Result<Vec<(ListId, i64)>> {
+fn ending(number: Msisdn) -> String {
     let digits = number.0.to_string();
-    let ending = &digits[digits.len().saturating_sub(TELLING_DIGITS)..];
+    digits[digits.len().saturating_sub(TELLING_DIGITS)..].into()
+}
+
+/// The list and the line of each whose cell is theirs.
+async fn rejected_rows(
+    store: &Store,
+    is_theirs: impl Fn(&str) -> bool,
+) -> anyhow::Result<Vec<(ListId, i64)>> {
     let (mut after, mut theirs) = ((0, 0), Vec::new());
     while let page @ [.., (list, line, _)] = &store.rejected_cells(after, PAGE).await?[..] {
-        let matching = page.iter().filter(|(.., cell)| msisdn::digits_in(cell).contains(ending));
+        let matching = page.iter().filter(|(.., cell)| is_theirs(cell));
         theirs.extend(matching.map(|&(list, line, _)| (list, line)));
         after = (*list, *line);
     }
