@@ -114,17 +114,20 @@ fn settings(config: &Config) -> Checked {
 async fn database(config: &Config, store: &Store) -> Checked {
     ensure!(!store.is_backup().await?, "it is a backup; run `fanfare restore --in-place`");
     let rewound_at = store.last_rewind().await?.map_err(anyhow::Error::msg)?;
-    if let paused @ [_, ..] = &store.paused_by_restore().await?[..] {
-        let ids = Vec::from_iter(paused.iter().map(ToString::to_string)).join(", ");
-        return doubtful(format!(
-            "a restore paused campaign {ids}; find out what was sent, and resume or cancel"
-        ));
-    }
-    if let Some(at) = rewound_at.filter(|at| store.now().since(*at) < RESTORE_IS_NEWS) {
-        return doubtful(format!(
+    let paused = store.paused_by_restore().await?;
+    let mut to_do = Vec::new();
+    if let Some(at) = rewound_at.filter(|at| !paused.is_empty() || store.now().since(*at) < RESTORE_IS_NEWS) {
+        to_do.push(format!(
             "a restore or a failover was noticed at {at}; repeat the erasures, opt-outs and changes to keys and \
              users that it may have lost"
         ));
+    }
+    if !paused.is_empty() {
+        let ids = Vec::from_iter(paused.iter().map(ToString::to_string)).join(", ");
+        to_do.push(format!("a restore paused campaign {ids}; find out what was sent, and resume or cancel"));
+    }
+    if !to_do.is_empty() {
+        return doubtful(to_do.join(". Then: "));
     }
     let mut tx = store.begin().await?;
     let all_paused = tx.lock_all_paused().await?;

@@ -16,13 +16,11 @@ UPDATE shares SET is_delayed = is_retry OR retry_at = (SELECT not_before FROM jo
 
 ALTER TABLE holds ADD COLUMN fingerprint TEXT;
 ALTER TABLE holds ADD COLUMN version BIGINT;
-UPDATE holds SET version = (SELECT version FROM campaigns WHERE id = campaign_id)
-    WHERE reason LIKE '%--accept-refusals%';
 
 CREATE TABLE waivers (
     campaign_id BIGINT NOT NULL REFERENCES campaigns (id),
     provider TEXT NOT NULL,
-    fingerprint TEXT,
+    fingerprint TEXT NOT NULL,
     version BIGINT NOT NULL,
     PRIMARY KEY (campaign_id, provider)
 );

@@ -21,14 +21,12 @@ UPDATE shares SET is_delayed = is_retry OR retry_at = (SELECT not_before FROM jo
 -- For a hold because of refusals: the credentials and the text that drew them.
 ALTER TABLE holds ADD COLUMN fingerprint TEXT;
 ALTER TABLE holds ADD COLUMN version INTEGER;
-UPDATE holds SET version = (SELECT version FROM campaigns WHERE id = campaign_id)
-    WHERE reason LIKE '%--accept-refusals%';
 
 -- Such holds, once an operator has said that the devices are at fault.
 CREATE TABLE waivers (
     campaign_id INTEGER NOT NULL REFERENCES campaigns (id),
     provider TEXT NOT NULL,
-    fingerprint TEXT,
+    fingerprint TEXT NOT NULL,
     version INTEGER NOT NULL,
     PRIMARY KEY (campaign_id, provider)
 );

@@ -29,7 +29,8 @@ pub fn forecast(config: &Config, report: &Report, start: Time, rate: Option<i64>
     let Report { campaign, import, .. } = report;
     let rules = campaign.rules(config);
     let start = rules.quiet_until(start).unwrap_or(start);
-    let left = campaign.counts.waiting as f64 / campaign.total.max(1) as f64;
+    let left =
+        campaign.status.resending().unwrap_or(campaign.counts.waiting) as f64 / campaign.total.max(1) as f64;
     let lanes = config.apps.get(&campaign.app).into_iter().flat_map(|app| app.settings()).map(|settings| {
         let devices =
             import.sum.reach.by_provider.get(&settings.provider()).map_or(0.0, |&count| count as f64 * left);

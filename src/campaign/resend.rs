@@ -106,6 +106,7 @@ impl Locked {
             let outcome = &mut delivery.outcome;
             // Leases are numbered within a share, so the old number could pass for an answer in the new one.
             (outcome.lease, outcome.failed_once) = (0, false);
+            outcome.will_resend = is_resend;
             if !is_resend {
                 outcome.state = Fate::Waiting;
             }

@@ -23,6 +23,9 @@ const JOB_KIND: &str = "send";
 /// Never polled: shares are found by their own rows.
 const QUEUE: &str = "shares";
 
+/// Gateway errors are outages, and free. But a device that keeps drawing them alone must end some day.
+pub const FREE_BOUNCES: u8 = 3;
+
 #[derive(Clone, Debug)]
 pub struct Share {
     pub campaign: CampaignId,
@@ -127,6 +130,11 @@ impl Entry {
 
     pub fn new(msisdn: Msisdn, device: DeviceId, siblings: u16) -> Self {
         Self { msisdn, device, siblings, attempts: 0, failed_once: false, bounces: 0 }
+    }
+
+    /// Whether its next failure counts, so that it must not share a request with a device that causes one.
+    pub fn goes_alone(&self) -> bool {
+        self.bounces >= FREE_BOUNCES
     }
 
     pub fn attempted(self) -> Self {

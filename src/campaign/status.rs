@@ -170,6 +170,11 @@ impl Status {
         })
     }
 
+    /// How many recipients it is being sent to again, during a retry that leaves the unsent alone.
+    pub fn resending(&self) -> Option<i64> {
+        self.returns_to.and(self.retrying)
+    }
+
     /// Where the walk through the list goes on from, if it does.
     pub(crate) fn walks_from(&self) -> Option<Msisdn> {
         self.walked_to.filter(|_| self.returns_to.is_none())

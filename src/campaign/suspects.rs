@@ -46,6 +46,7 @@ impl Locked {
             self.tx.add_suspects(id, provider, reason, devices).await?;
         }
         let (suspects, devices) = self.tx.count_suspects(id, provider).await?;
+        let devices = devices.min(self.campaign.status.resending().unwrap_or(devices));
         let Some(last) = failed.last().filter(|_| is_over_ceiling(suspects, devices)) else {
             return Ok(None);
         };
@@ -79,6 +80,10 @@ pub async fn settle(store: &Store, id: CampaignId, revision: i64) -> anyhow::Res
         }
     }
     locked.tx.retire_dead(&dead, Some(id), locked.now).await?;
+    if !spared.is_empty() {
+        // Another worker may have just read that nothing is left. This makes it read again.
+        locked.campaign.status.revision += 1;
+    }
     let is_resend = locked.campaign.status.returns_to.is_some();
     locked.requeue(&recorded, spared, is_resend).await?;
     if suspects.len() < PAGE {

@@ -293,7 +293,10 @@ pub async fn watch(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Report> 
                 return Ok(report);
             }
             let step = status.reason.clone().unwrap_or(status.state.to_string());
-            progress.report(&step, (total - counts.waiting) as u64, Some(*total as u64))?;
+            match status.resending() {
+                Some(_) => progress.report(&format!("{step}; accepted:"), counts.accepted as u64, None)?,
+                None => progress.report(&step, (total - counts.waiting) as u64, Some(*total as u64))?,
+            }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     };

@@ -28,8 +28,8 @@ pub struct Claimed {
     is_resend: bool,
     at: Time,
     unfinished: Mutex<Unfinished>,
-    /// Refusals that await a ruling.
-    doubted: Mutex<Vec<(Entry, Doubt, Outcome)>>,
+    /// Refusals that await a ruling, with what each comes to if the set-up is right.
+    doubted: Mutex<Vec<(Entry, Doubt, Step, Outcome)>>,
 }
 
 /// What goes back into the share.
@@ -65,12 +65,10 @@ impl Claimed {
             // One batch must not hold two outcomes of one delivery.
             self.feed.run.recorder.ask(Request::Flush).await;
         }
-        for (entry, doubt, outcome) in doubted {
-            if self.feed.rule_on(doubt, outcome.reason.as_deref().unwrap_or_default()).await {
-                self.note(entry, Step::beyond(doubt), &outcome, None);
-            } else {
-                self.unfinished.lock().entries.push(entry);
-            }
+        for (entry, doubt, step, outcome) in doubted {
+            let is_trusted = self.feed.rule_on(doubt, outcome.reason.as_deref().unwrap_or_default()).await;
+            let waiting = if is_trusted { self.note(entry, step, &outcome, None) } else { Some(entry) };
+            self.unfinished.lock().entries.extend(waiting);
         }
         self.unfinished.into_inner()
     }
@@ -88,7 +86,7 @@ impl Claimed {
         let token = match step {
             Step::Retire => Token::Dead { since: dead_since },
             Step::Suspect if self.feed.is_waived => Token::Dead { since: None },
-            Step::Suspect => Token::Suspect(self.feed.clone()),
+            Step::Suspect => Token::Suspect(Arc::downgrade(&self.feed)),
             _ => Token::Good,
         };
         self.store(delivery, token);
@@ -116,9 +114,9 @@ impl Account for Claimed {
             Step::Accept => self.feed.accepted(),
             Step::Hold => self.feed.hold(&answer.reason),
             Step::Doubt(doubt) => {
-                self.feed.refused(doubt, entries.len());
+                self.feed.refused(doubt);
                 if self.feed.is_trusted(doubt) {
-                    step = Step::beyond(doubt);
+                    step = Step::beyond(doubt, entries.len());
                 }
             }
             _ => {}
@@ -134,7 +132,7 @@ impl Account for Claimed {
                 continue;
             };
             if let Step::Doubt(doubt) = step {
-                self.doubted.lock().push((entry, doubt, outcome.clone()));
+                self.doubted.lock().push((entry, doubt, Step::beyond(doubt, entries.len()), outcome.clone()));
                 continue;
             }
             let (fanfare, mut unfinished) = (&self.feed.run.fanfare, self.unfinished.lock());

@@ -122,7 +122,8 @@ impl Courier {
         let claimed =
             HashSet::<_>::from_iter(tx.claim_messages(&wanted, self.worker, round.claim, now).await?);
 
-        let (mut load, mut skipped) = (Load::new(&self.lane, claimed.len()), Vec::new());
+        let (mut load, mut skipped) =
+            (Load::new(self.lane.provider.tokens_per_request(), claimed.len()), Vec::new());
         for queued in queued {
             if !claimed.contains(&(queued.message_id, queued.device_id)) {
                 continue;

@@ -18,7 +18,7 @@ use crate::campaign::suspects;
 
 /// How long sending goes on, refused throughout, in search of one acceptance.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(5);
-/// After so many devices in a row, it is the app or the text that is denied, whatever was accepted before.
+/// After so many requests in a row, it is the app or the text that is denied, whatever was accepted before.
 const MOST_DENIED: usize = 100;
 
 pub struct Feed {
@@ -37,7 +37,7 @@ pub struct Feed {
     pub is_waived: bool,
     are_keys_proven: AtomicBool,
     is_text_proven: AtomicBool,
-    /// Devices that were denied since the last acceptance.
+    /// Requests that were denied since the last acceptance.
     denied: AtomicUsize,
     /// Lets one refusal wait for a ruling on behalf of all.
     ruling: Mutex<()>,
@@ -106,9 +106,9 @@ impl Feed {
         }
     }
 
-    pub fn refused(&self, doubt: Doubt, devices: usize) {
+    pub fn refused(&self, doubt: Doubt) {
         if doubt == Doubt::Denied {
-            self.denied.fetch_add(devices, Relaxed);
+            self.denied.fetch_add(1, Relaxed);
         }
     }
 

@@ -10,12 +10,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::lane::{Grant, Lane, Room};
 use crate::{
-    campaign::{Fate, share::Entry},
+    campaign::{
+        Fate,
+        share::{Entry, FREE_BOUNCES},
+    },
     one_off,
 };
 
-/// Gateway errors are outages, and free. But a device that keeps drawing them alone must end some day.
-const FREE_BOUNCES: u8 = 3;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 /// For how long a process that is stopping waits to hear whose fault a failure was.
 const LAST_WORD: Duration = Duration::from_secs(2);
@@ -47,6 +48,8 @@ pub enum Step {
     Hold,
     /// It is `Fail` or `Suspect` if the set-up is right, and `Hold` if not.
     Doubt(Doubt),
+    /// One of the request's devices is at fault, so each goes again in a request of its own.
+    Isolate,
     /// A passing failure, of which a delivery survives one.
     Strike,
     /// The same, but it may be the provider's, so the first few are free.
@@ -62,8 +65,7 @@ pub struct Load<T> {
 }
 
 impl<T> Load<T> {
-    pub fn new(lane: &Lane, capacity: usize) -> Self {
-        let per_request = lane.provider.tokens_per_request();
+    pub fn new(per_request: usize, capacity: usize) -> Self {
         let requests = Vec::with_capacity(capacity.div_ceil(per_request));
         Self {
             items: Vec::with_capacity(capacity),
@@ -163,8 +165,9 @@ impl Step {
     }
 
     /// What a doubtful refusal comes to, if the set-up is right.
-    pub fn beyond(doubt: Doubt) -> Self {
+    pub fn beyond(doubt: Doubt, devices: usize) -> Self {
         match doubt {
+            Doubt::Denied if devices > 1 => Self::Isolate,
             Doubt::Dead | Doubt::Malformed => Self::Suspect,
             Doubt::Refused | Doubt::Denied => Self::Fail,
         }
@@ -176,6 +179,7 @@ impl Step {
             Self::Fail | Self::Retire | Self::Suspect => (entry.attempted(), Fate::Failed),
             Self::Unconfirm => (entry.attempted(), Fate::Unconfirmed),
             Self::Return | Self::Hold | Self::Doubt(_) => (entry, Fate::Waiting),
+            Self::Isolate => (Entry { bounces: FREE_BOUNCES, ..entry }, Fate::Waiting),
             Self::Bounce if entry.bounces < FREE_BOUNCES => {
                 (Entry { bounces: entry.bounces + 1, ..entry }, Fate::Waiting)
             }

@@ -72,8 +72,8 @@ pub struct Scheduler {
     started_at: Option<Instant>,
     /// What this worker had a lease for at the last poll.
     sending: HashSet<(CampaignId, Provider)>,
-    /// For how long each running campaign had stalled at the last poll, and when that was.
-    stalls: HashMap<CampaignId, (Duration, Instant)>,
+    /// For how long each running campaign had stalled at the last poll, and the uptime then.
+    stalls: HashMap<CampaignId, (Duration, Duration)>,
 }
 
 /// Fails if a key file cannot be used. It contacts no provider.
@@ -199,14 +199,14 @@ impl Scheduler {
         }
         let store = &self.fanfare.store;
         if let Some(&(stalled, at)) = self.stalls.get(&campaign.id)
-            && campaign.status.stalled(store.now()) > stalled + at.elapsed() + CLOCK_SLACK
+            && campaign.status.stalled(store.now()) > stalled + (uptime() - at) + CLOCK_SLACK
         {
             let mut locked = Locked::new(store, campaign.id).await?;
             locked.campaign.status.excuse_jump(stalled, locked.now);
             campaign = locked.campaign.clone();
             locked.commit().await?;
         }
-        self.stalls.insert(campaign.id, (campaign.status.stalled(store.now()), Instant::now()));
+        self.stalls.insert(campaign.id, (campaign.status.stalled(store.now()), uptime()));
         Ok(campaign)
     }
 
@@ -287,4 +287,9 @@ impl Scheduler {
         }
         Ok(())
     }
+}
+
+/// Unlike an `Instant`, this goes on while the machine is suspended. Setting the clock does not move it.
+fn uptime() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().unwrap_or_default()
 }

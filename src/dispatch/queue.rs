@@ -45,6 +45,13 @@ impl Queue {
         &self.share.entries[self.claimed..self.share.due()]
     }
 
+    /// How many devices a request may carry, and for how many of the next entries that holds.
+    pub fn per_request(&self) -> (usize, usize) {
+        let is_alone = self.ahead().first().is_some_and(Entry::goes_alone);
+        let alike = self.ahead().partition_point(|entry| entry.goes_alone() == is_alone);
+        (if is_alone { 1 } else { self.share.provider.tokens_per_request() }, alike)
+    }
+
     /// Makes sure of fresh tokens for the next `count` entries, and for as many more as will stay fresh.
     pub async fn look_up(&mut self, feed: &Feed, count: usize) -> anyhow::Result<()> {
         if self.tokens.len() >= count && self.looked_up.elapsed() < FRESH {

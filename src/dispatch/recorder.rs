@@ -3,7 +3,7 @@
 //! It never drops a batch, and tries again for as long as the database fails. No claim is granted in the
 //! meantime, so sending stops, and what is pending cannot outgrow the lanes' windows.
 
-use std::{convert::Infallible, mem, sync::Arc, time::Duration};
+use std::{convert::Infallible, mem, sync::Weak, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -54,8 +54,8 @@ pub enum Token {
     Dead {
         since: Option<Time>,
     },
-    /// With the feed to stop if there are too many.
-    Suspect(Arc<Feed>),
+    /// With the feed to stop if there are too many. It is weak because the feed's run holds this note.
+    Suspect(Weak<Feed>),
 }
 
 /// A write that somebody waits for. It commits with every note that came before it.
@@ -199,7 +199,7 @@ impl Batch {
             match &note.token {
                 Token::Dead { since } => dead.push(DeadToken::of(&note.delivery, *since)),
                 Token::Suspect(feed) if delivery.outcome.state == Fate::Failed => {
-                    suspects.push((feed, delivery.clone()))
+                    suspects.extend(feed.upgrade().map(|feed| (feed, delivery.clone())))
                 }
                 Token::Suspect(_) | Token::Good => {}
             }
@@ -217,7 +217,7 @@ impl Batch {
 
         suspects.sort_by_key(|(feed, _)| feed.lane.provider);
         for alike in suspects.chunk_by(|(a, _), (b, _)| a.lane.provider == b.lane.provider) {
-            let feed = alike[0].0;
+            let feed = &alike[0].0;
             let failed: Vec<_> = alike.iter().map(|(_, delivery)| delivery.clone()).collect();
             if let Some(reason) = locked.add_suspects(feed.lane.provider, &feed.fingerprint, &failed).await? {
                 feed.stop_because(&reason);
@@ -255,11 +255,17 @@ impl Note {
 /// The numbers that have been given nothing and have nothing in flight, once `new` is stored over `old`.
 fn came_to_nothing(old: &[Delivery], new: &mut [Delivery]) -> Vec<Msisdn> {
     new.sort_unstable_by_key(|delivery| delivery.msisdn);
-    let has_nothing = |new: &&[Delivery]| match recipient_state(merged(of_number(old, new[0].msisdn), new)) {
-        Fate::Accepted | Fate::Unconfirmed => false,
-        // Of several devices, one that is waiting may be in flight.
-        Fate::Waiting => new[0].outcome.siblings == 1,
-        Fate::Failed | Fate::Suppressed | Fate::NoDevice => true,
+    let has_nothing = |new: &&[Delivery]| {
+        let all = || merged(of_number(old, new[0].msisdn), new);
+        // Of several devices, one that is queued may be in flight.
+        let is_alone = new[0].outcome.siblings == 1;
+        match recipient_state(all()) {
+            Fate::Accepted | Fate::Unconfirmed => false,
+            Fate::Waiting => is_alone,
+            Fate::Failed | Fate::Suppressed | Fate::NoDevice => {
+                is_alone || !all().any(|it| it.outcome.will_resend)
+            }
+        }
     };
     new.chunk_by(|a, b| a.msisdn == b.msisdn).filter(has_nothing).map(|new| new[0].msisdn).collect()
 }

@@ -105,7 +105,7 @@ impl Sender {
         text: &Text,
     ) -> Result<Grant<'a>, Denied> {
         let (run, lane) = (&feed.run, &feed.lane);
-        let mut wanted = self.queue.ahead().len();
+        let (per_request, mut wanted) = self.queue.per_request();
         if let Some(rate) = run.own_rate(lane.provider) {
             if self.credit == 0 {
                 // A campaign that is holding itself back must not hold up those of lower priority.
@@ -117,7 +117,7 @@ impl Sender {
             wanted = wanted.min(self.credit);
         }
         let place = place.get_or_insert_with(|| lane.join(run.kind.priority.into()));
-        lane.admit(place, wanted, !text.is_personal(), &run.stopwatch).await
+        lane.admit(place, wanted, per_request > 1 && !text.is_personal(), &run.stopwatch).await
     }
 
     /// Returns `false` if the claim was refused.
@@ -125,12 +125,8 @@ impl Sender {
         let (feed, run) = (&self.feed, self.feed.run.clone());
         self.queue.look_up(feed, grant.room.devices).await?;
         text.refresh(feed)?;
-        let parcels = self.queue.take(
-            text,
-            grant.room.devices,
-            grant.slots.remaining(),
-            feed.lane.provider.tokens_per_request(),
-        );
+        let (per_request, _) = self.queue.per_request();
+        let parcels = self.queue.take(text, grant.room.devices, grant.slots.remaining(), per_request);
 
         let claim =
             Claim { entries: self.queue.claimed + parcels.len(), version: run.campaign.status.version };
@@ -145,7 +141,7 @@ impl Sender {
 
         let (claimed, mut load) = (
             Claimed::new(feed, self.lease.id, self.queue.share.is_resend),
-            Load::new(&feed.lane, parcels.len()),
+            Load::new(per_request, parcels.len()),
         );
         for (entry, parcel) in parcels {
             match (suppressed.get(&entry.msisdn), parcel) {

@@ -4,6 +4,7 @@
 //! They leave each campaign's total along with its counts, so the counts still add up and an export
 //! still has a row for each. An opt-out stays. An erasure that is cut short is finished by repeating it.
 
+mod file;
 mod memory;
 mod uploads;
 
@@ -36,8 +37,6 @@ const PAGE: usize = 5000;
 const PATIENCE: Duration = Duration::from_secs(30);
 const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
-const LEFT_ON_SQLITE: &str = "SQLite's file still has the number, because a backup or another long read is \
-                              using its old pages. Erase the number again when that has ended.";
 const LEFT_ON_POSTGRES: &str = "PostgreSQL keeps deleted rows in its files. To remove them, run VACUUM FULL and \
                                 then ANALYZE in this database, at a time when sending may stop. Its log, its \
                                 archives and its backups keep the number until they expire.";
@@ -79,11 +78,14 @@ pub async fn erase(fanfare: &Fanfare, numbers: &[Msisdn]) -> anyhow::Result<Eras
         remember(fanfare, number).await?;
     }
 
-    let mut left = Vec::new();
-    match fanfare.config.database {
-        Database::Sqlite(_) if fanfare.store.rewrite_file().await? => {}
-        Database::Sqlite(_) => left.push(LEFT_ON_SQLITE.into()),
-        Database::Postgres(_) => left.push(LEFT_ON_POSTGRES.into()),
+    let mut left = Vec::from_iter(match &fanfare.config.database {
+        Database::Sqlite(path) => file::clear(&fanfare.store, &path.canonicalize()?).await,
+        Database::Postgres(_) => Some(LEFT_ON_POSTGRES.into()),
+    });
+    for upload in uploads::of_opt_outs(fanfare).await? {
+        left.push(format!(
+            "Upload {upload} has opt-outs, and perhaps the number. It goes when it is imported."
+        ));
     }
     if !fanfare.store.opted_out(numbers).await?.is_empty() {
         left.push(
@@ -211,9 +213,11 @@ impl Erasure<'_> {
             tx.add_tallies(campaign.id, &ledger::tallies_without(&old)).await?;
         }
         let status = &mut campaign.status;
-        if status.walked_to == Some(self.number) {
-            // The walk goes on with the same recipient, now that this one has left the list.
-            status.walked_to = Some(Msisdn(self.number.0 - 1));
+        for cursor in [&mut status.walked_to, &mut status.resend.from] {
+            if *cursor == Some(self.number) {
+                // It goes on with the same recipient, now that this one has left the list.
+                *cursor = Some(Msisdn(self.number.0 - 1));
+            }
         }
         if status.state == State::Running {
             // A worker may have read the number and not yet put it in a share. This makes it read again.

@@ -12,10 +12,9 @@ use crate::{
 /// Deletes those of the uploads that may hold a number with this ending, and returns them.
 pub async fn delete(fanfare: &Fanfare, uploads: &[UploadId], ending: &str) -> anyhow::Result<Vec<UploadId>> {
     let mut deleted = Vec::new();
+    let spared = of_opt_outs(fanfare).await?;
     for &id in uploads {
-        // Opt-outs outlive an erasure, and other people's must not be lost. The import deletes the file.
-        let is_of_opt_outs = imports_of(fanfare, id).await?.iter().any(|job| job.kind == ImportOptOuts::KIND);
-        if is_of_opt_outs || !upload::may_hold(fanfare, id, ending).await? {
+        if spared.contains(&id) || !upload::may_hold(fanfare, id, ending).await? {
             continue;
         }
         // Before, so that a repeat finds the import by its upload; and after, for one that began in between.
@@ -25,6 +24,17 @@ pub async fn delete(fanfare: &Fanfare, uploads: &[UploadId], ending: &str) -> an
         deleted.push(id);
     }
     Ok(deleted)
+}
+
+/// The uploads whose opt-outs are about to be imported. They stay, since other people's must not be lost.
+pub async fn of_opt_outs(fanfare: &Fanfare) -> anyhow::Result<Vec<UploadId>> {
+    let mut uploads = Vec::new();
+    for id in fanfare.store.upload_ids().await? {
+        if imports_of(fanfare, id).await?.iter().any(|job| job.kind == ImportOptOuts::KIND) {
+            uploads.push(id);
+        }
+    }
+    Ok(uploads)
 }
 
 /// A running import has read the file already, so its end must be waited for.

@@ -2,12 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, sync::oneshot};
 
-use crate::{Fanfare, Store, jobs::Progress, store::Tx};
+use crate::{
+    Fanfare, Store,
+    jobs::{Cancelled, Progress},
+    store::Tx,
+};
 
 /// Runs `work` on a thread of its own, where it may block on files as well as await the store.
-/// Dropping the future cancels it.
+/// Dropping the future ends it at its next wait or report.
 pub async fn on_own_thread<T: Send + 'static>(
     fanfare: &Fanfare,
     progress: &Progress,
@@ -16,7 +20,19 @@ pub async fn on_own_thread<T: Send + 'static>(
     let (fanfare, mut progress) = (fanfare.clone(), progress.clone());
     progress.cancellation = progress.cancellation.child_token();
     let _cancel_on_drop = progress.cancellation.clone().drop_guard();
-    tokio::task::spawn_blocking(move || Handle::current().block_on(work(&fanfare, &progress))).await?
+    let (abandon, abandoned) = oneshot::channel::<()>();
+    let thread = tokio::task::spawn_blocking(move || {
+        Handle::current().block_on(async {
+            tokio::select! {
+                biased;
+                _ = abandoned => Err(Cancelled.into()),
+                result = work(&fanfare, &progress) => result,
+            }
+        })
+    });
+    let result = thread.await?;
+    drop(abandon);
+    result
 }
 
 /// A series of transactions, each sized by how long the last one took.

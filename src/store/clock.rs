@@ -27,7 +27,11 @@ impl Default for Clock {
 impl Clock {
     /// It counts on from the server's last reading, so setting this machine's clock does not move it.
     fn at_postgres(&self) -> i64 {
-        self.started_at_ms.load(Relaxed) + self.started.elapsed().as_millis() as i64
+        self.started_at_ms.load(Relaxed) + self.elapsed_ms()
+    }
+
+    fn elapsed_ms(&self) -> i64 {
+        self.started.elapsed().as_millis() as i64
     }
 }
 
@@ -49,12 +53,13 @@ impl Store {
     pub async fn sync_clock(&self) -> Result<()> {
         if let Pools::Postgres(_) = self.0.pools {
             let clock = &self.0.clock;
-            let asked = clock.at_postgres();
+            let asked = clock.elapsed_ms();
             let there: i64 = sql!("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)")
                 .value(self)
                 .await?;
             // Move only as far as the round trip proves, so that a slow answer cannot shift the clock.
-            clock.started_at_ms.fetch_add(there - there.min(clock.at_postgres()).max(asked), Relaxed);
+            clock.started_at_ms.fetch_max(there - clock.elapsed_ms(), Relaxed);
+            clock.started_at_ms.fetch_min(there - asked, Relaxed);
         }
         Ok(())
     }

@@ -41,7 +41,7 @@ pub use self::{
     erasure::{ErasureRecord, NUMBER_TABLES},
     jobs::Leased,
     messages::{MessageClaim, NewDelivery, Queued, Settled},
-    presence::Presence,
+    presence::{Presence, is_any_present},
     restore::MadeSafe,
     shares::Backlog,
     shrink::Shrunk,

@@ -83,8 +83,8 @@ async fn sqlite(file: &Path) -> anyhow::Result<Pools> {
         .pragma("journal_size_limit", "67108864")
         // Rows are written in key order, so a page is seldom needed twice.
         .pragma("cache_size", "-512")
-        // Blanks what is deleted, such as a one-time code, where that costs no extra write.
-        .pragma("secure_delete", "fast");
+        // Blanks what is deleted, such as a one-time code or an erased number.
+        .pragma("secure_delete", "on");
     let writer = pool(1).connect_with(writing).await?;
     migrated(sqlx::migrate!("migrations/sqlite").run(&writer).await)?;
     // A reader's cache is emptied by every commit, and the system's cache has the same pages.

@@ -62,7 +62,7 @@ impl Drop for Presence {
     }
 }
 
-pub(super) fn is_any_present(database: &Path) -> io::Result<bool> {
+pub fn is_any_present(database: &Path) -> io::Result<bool> {
     Ok(count_living(&lock_folder(database)?)? > 0)
 }
 

@@ -51,11 +51,18 @@ pub(super) struct Guard {
 pub(super) struct Origin {
     is_same_copy: bool,
     is_same_timeline: bool,
-    is_whole: bool,
+    has_its_keys: bool,
     is_schema_noted: bool,
     /// The present one.
     timeline: String,
     pub restored_at: Time,
+}
+
+impl Origin {
+    /// A restore adds the keys last. Any other loss of a key is somebody dropping a table of their own.
+    fn is_whole(&self) -> bool {
+        self.is_same_copy || self.has_its_keys
+    }
 }
 
 enum Verdict {
@@ -105,7 +112,7 @@ impl Store {
             return Ok(false);
         }
         let mut tx = lock_origin(pool).await?;
-        let origin = tx.origin().await?.filter(|origin| origin.is_whole);
+        let origin = tx.origin().await?.filter(Origin::is_whole);
         let origin = origin.ok_or_else(|| sqlx::Error::InvalidArgument(UNFINISHED.into()))?;
         if let Some(memory) = memory.as_ref().filter(|memory| origin.restored_at > memory.restored_at) {
             memory.outdated.cancel();
@@ -135,7 +142,8 @@ impl Store {
         tx.commit().await?;
         error!(
             paused = ?made_safe.paused,
-            "the database may have gone back in time, so nothing that it held is sent unasked: {cause}"
+            "the database may have gone back in time, so nothing that it held is sent unasked: {cause}; \
+             repeat the opt-outs and erasures that it may have lost"
         );
         Ok(true)
     }
@@ -162,7 +170,7 @@ impl Store {
     /// When the database was last found to have gone back, or else why it cannot be written to yet.
     pub async fn last_rewind(&self) -> Result<std::result::Result<Option<Time>, &'static str>> {
         let Pools::Postgres(pool) = &self.0.pools else { return Ok(Ok(None)) };
-        Ok(match unchecked(pool).await?.origin().await?.filter(|origin| origin.is_whole) {
+        Ok(match unchecked(pool).await?.origin().await?.filter(Origin::is_whole) {
             None => Err(UNFINISHED),
             Some(Origin { is_same_copy: false, .. }) => Err(
                 "it was restored from a dump; the next worker or command pauses what could be sent twice, as \
@@ -220,7 +228,7 @@ impl Tx {
         sql!(concat!(
             "SELECT copy = this_copy(CAST(origin.xmin AS TEXT)) AS is_same_copy,
                  timeline = this_timeline() AS is_same_timeline, this_timeline() AS timeline, restored_at,
-                 (keys >= schema_keys OR version > schema_version) IS TRUE AS is_whole,
+                 (keys >= schema_keys OR version > schema_version) IS TRUE AS has_its_keys,
                  (keys = schema_keys AND version = schema_version) IS TRUE AS is_schema_noted
              FROM origin, ",
             schema!()

@@ -20,8 +20,8 @@ use super::{Pools, Result, Store, Topic, Tx, query::json, sql};
 use crate::Time;
 
 const BEAT: Duration = Duration::from_secs(1);
-/// Ends a beat whose server has vanished without a word.
-const LONGEST_BEAT: Duration = Duration::from_secs(60);
+/// Ends a beat whose server has vanished without a word, in time to vouch for the one that follows it.
+const LONGEST_BEAT: Duration = Duration::from_secs(5);
 /// A worker that is silent for so long need not vouch. It must enlist again before it can write.
 const SILENCE: Duration = Duration::from_secs(5);
 const LONGEST_INTRODUCTION: Duration = Duration::from_secs(1);

@@ -10,7 +10,7 @@ use fanfare_providers::sandbox::{Faults, Totals};
 
 use crate::{
     harness::{
-        Db, on_both,
+        Db, eventually, on_both,
         rig::{Rig, all_accepted},
     },
     setup_faults::assert_held,
@@ -114,7 +114,8 @@ async fn an_outage_spends_no_retry_and_slows_no_other_provider(db: Db) {
         let id = rig.create("--now").await;
         let waiting =
             rig.until(id, "FCM's share", |it| it.counts.accepted == 200 && waits_for_apns(it)).await;
-        assert!(waiting.counts.waiting == 800 && apns(&rig).probes > 0);
+        assert_eq!(waiting.counts.waiting, 800);
+        eventually("a probe", async || (apns(&rig).probes > 0).then_some(())).await;
         rig.faults(none());
         assert_eq!(rig.finished(id).await, all_accepted(1000));
     }

@@ -94,6 +94,20 @@ async fn several_numbers_are_erased_at_once() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_large_file_is_rewritten_only_while_no_daemon_would_wait_for_it() {
+    let rig = Rig::new(Db::Sqlite, 20, FCM).await;
+    let ballast = "CREATE TABLE ballast AS SELECT zeroblob(270000000); PRAGMA wal_checkpoint(TRUNCATE)";
+    rig.raw().await.run(ballast).await;
+    let (id, daemon) = rig.launch().await;
+    rig.finished(id).await;
+    let erase = format!("erase {}", Population::number(7));
+    assert!(rig.run(&erase).await.contains("while Fanfare is stopped"));
+    daemon.kill().await;
+    assert_eq!(rig.json(&erase).await["left"], json!([]));
+    assert_eq!(rig.traces_of(7).await, [""; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_campaign_does_not_keep_the_number_as_its_place_in_the_list() {
     let rig = Rig::new(Db::Sqlite, 20, FCM).await;
     let (id, number) = (rig.create("").await, Population::number(7));
@@ -165,7 +179,7 @@ async fn uploads_that_may_hold_the_number_go_and_others_stay(db: Db) {
     upload::import_opt_outs(&rig.fanfare, opt_outs, Options::default()).await.unwrap();
 
     let said = rig.run(&format!("erase {}", Population::number(7))).await;
-    assert!(said.contains("Uploads: 10."), "{said}");
+    assert!(said.contains("Uploads: 10.") && said.contains("has opt-outs"), "{said}");
     for (name, id, stays) in uploads {
         assert_eq!(upload::find(&rig.fanfare, id).await.is_ok(), stays, "{name}");
     }

@@ -160,7 +160,7 @@ async fn an_answer_after_the_timeout_is_unconfirmed_and_not_resent(db: Db) {
 }
 
 async fn a_device_that_always_draws_a_gateway_error_ends(db: Db) {
-    let rig = Rig::new(db, 100, &[(99, "fcm"), (1, "fcm:bounce")]).await;
+    let rig = Rig::new(db, 2000, &[(19, "fcm"), (1, "fcm:bounce")]).await;
     let (id, _daemon) = rig.launch().await;
-    assert_eq!(rig.finished(id).await, Counts { failed: 1, ..all_accepted(99) });
+    assert_eq!(rig.finished(id).await, Counts { failed: 100, ..all_accepted(1900) });
 }

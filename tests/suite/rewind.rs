@@ -80,7 +80,7 @@ async fn a_dump_is_made_safe_once_by_the_workers_that_start_on_it() {
     futures::future::join_all([(); 3].map(|()| rig.run("worker --once"))).await;
     rig.assert_made_safe(id).await;
     let finding = rig.doctor_on_the_database().await;
-    assert!(finding["level"] == "warning" && finding["detail"].as_str().unwrap().contains("restore"));
+    assert!(finding["level"] == "warning" && finding["detail"].as_str().unwrap().contains("opt-outs"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -224,12 +224,16 @@ async fn a_running_worker_notices_a_snapshot_of_the_disk() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_crash_and_a_vacuum_are_no_restore() {
+async fn a_crash_a_vacuum_and_a_dropped_table_are_no_restore() {
     let (server, rig) = start().await;
     let (id, daemon) = rig.crawl().await;
     daemon.kill().await;
     server.run("psql push -c 'VACUUM (FULL, FREEZE)'");
     server.restart();
+    for change in ["CREATE TABLE theirs (id BIGINT PRIMARY KEY)", "DROP TABLE theirs"] {
+        rig.raw().await.run(change).await;
+        rig.run("campaign list").await;
+    }
     let _daemon = rig.start();
     rig.assert_went_on(id).await;
 }

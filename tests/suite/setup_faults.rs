@@ -23,6 +23,7 @@ on_both!(
     accepted_refusals_cover_one_provider_and_one_text,
     a_single_message_retires_no_doubted_token,
     one_denied_device_holds_nobody_but_a_denied_app_is_held,
+    one_denied_device_fails_no_other_of_its_request,
     only_dead_tokens_pause_unproven_credentials_once,
 );
 
@@ -150,7 +151,15 @@ async fn one_denied_device_holds_nobody_but_a_denied_app_is_held(db: Db) {
     rig.accepted(20).await;
     rig.faults(Faults { wrong_project: true, ..Faults::default() });
     let counts = rig.reaches(2, State::Paused).await.counts;
-    assert!(counts.failed <= 110 && counts.waiting > 0 && rig.retired().await == 0, "{counts:?}");
+    // A hundred in a row, after a claim of twenty in which an acceptance may come last, and the list's own two.
+    assert!(counts.failed <= 122 && counts.waiting > 0 && rig.retired().await == 0, "{counts:?}");
+}
+
+async fn one_denied_device_fails_no_other_of_its_request(db: Db) {
+    let rig = Rig::new(db, 600, &[(599, "huawei"), (1, "huawei:denied")]).await;
+    let rig = rig.set("DISPATCH__CHUNK_SIZE", 200);
+    let (id, _daemon) = rig.launch().await;
+    assert_eq!(rig.finished(id).await, Counts { failed: 1, ..all_accepted(599) });
 }
 
 async fn only_dead_tokens_pause_unproven_credentials_once(db: Db) {

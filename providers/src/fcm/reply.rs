@@ -75,9 +75,9 @@ fn refusal(&Reply { status, retry_after, ref body, .. }: &Reply) -> Meaning {
     (verdict, reason.into())
 }
 
-/// Android phones are served whatever Apple says, so none of this holds the provider.
+/// Android phones are served whatever Apple says, so this holds the provider only if nothing is accepted.
 fn apples_refusal(status: u16, code: &str, retry_after: Option<Duration>) -> Meaning {
-    let refused = Verdict::Refused;
+    let refused = Verdict::Doubtful(Doubt::Refused);
     let (verdict, advice) = match (status, code) {
         (410, _) | (_, "Unregistered") => (Verdict::Dead, "the app was removed or the token expired"),
         (429, _) | (_, "TooManyRequests") => {

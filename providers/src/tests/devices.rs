@@ -25,7 +25,7 @@ async fn fcm_devices_get_their_verdicts() {
         ("dead-1", twice(Dead)),
         ("malformed-1", twice(Doubtful(Doubt::Malformed))),
         ("iosdead-1", twice(Dead)),
-        ("iosbad-1", twice(Refused)),
+        ("iosbad-1", twice(Doubtful(Doubt::Refused))),
         ("iosbusy-1", [DeviceBusy { retry_after: None }, Accepted]),
         ("limited-1", [Limited { retry_after: None }, Accepted]),
         ("once-1", [ERROR, Accepted]),

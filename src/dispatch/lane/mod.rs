@@ -234,18 +234,22 @@ impl Lane {
         self.meter.answered(&answer.verdict, now - written);
         let mut failures = self.failures.lock();
         let is_trial = failures.is_on_trial(written);
+        // Later attempts are of devices that have failed before, so their failures are no sample of the whole.
+        let is_first_attempt = entry.attempts == 0 && entry.bounces == 0;
         let throttle = |retry_after| {
             self.breaker
                 .close(self, written, || (self.pace.lock().throttled(retry_after, now), &answer.reason));
         };
         match answer.verdict {
             Verdict::Throttled { retry_after } => throttle(retry_after),
-            Verdict::Limited { retry_after } if failures.limited(entry.device) => throttle(retry_after),
+            Verdict::Limited { retry_after } if is_first_attempt && failures.limited(entry.device) => {
+                throttle(retry_after)
+            }
             Verdict::Limited { .. } => self.breaker.distrust(tokens),
             Verdict::Unprocessed | Verdict::Unknown => self.breaker.suspect(),
             Verdict::Error { .. } | Verdict::Outage { .. } => {
                 self.breaker.distrust(tokens);
-                if !entry.failed_once
+                if is_first_attempt
                     && let Some(wait) = failures.failed(entry.device, tokens.len(), written, now)
                 {
                     let asked = breaker::wait_after(self, answer);

@@ -56,7 +56,7 @@ impl Store {
     ) -> Result<bool> {
         sql!(
             "SELECT EXISTS (SELECT 1 FROM waivers
-                 WHERE campaign_id = $1 AND provider = $2 AND COALESCE(fingerprint, $3) = $3 AND version = $4)",
+                 WHERE campaign_id = $1 AND provider = $2 AND fingerprint = $3 AND version = $4)",
             id,
             provider,
             fingerprint,
