@@ -1,9 +1,8 @@
 //! What a provider's answer means for the devices that the request named.
 
-use std::{borrow::Cow, fmt, time::Duration};
+use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use jiff::Timestamp;
 
 /// The end of one request.
 #[derive(Clone)]
@@ -13,9 +12,9 @@ pub struct Answer {
     /// it. Where the set-up or the payload may be at fault, it names the remedy.
     pub reason: Cow<'static, str>,
     /// What the provider's support asks for, where a request has such an id.
-    pub request_id: Option<String>,
+    pub request_id: Option<Arc<str>>,
     /// For [`Verdict::Dead`], since when, if the provider says. A token that was registered later is alive.
-    pub dead_since: Option<Timestamp>,
+    pub dead_since_ms: Option<i64>,
     /// The HTTP status and body, if a response came.
     pub response: Option<(u16, Bytes)>,
 }
@@ -23,7 +22,7 @@ pub struct Answer {
 impl Answer {
     /// An answer that no response came with.
     pub fn new(verdict: Verdict, reason: impl Into<Cow<'static, str>>) -> Self {
-        Self { verdict, reason: reason.into(), request_id: None, dead_since: None, response: None }
+        Self { verdict, reason: reason.into(), request_id: None, dead_since_ms: None, response: None }
     }
 
     pub(crate) fn outage(reason: impl Into<Cow<'static, str>>) -> Self {

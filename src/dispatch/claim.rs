@@ -122,11 +122,9 @@ impl Account for Claimed {
             _ => {}
         }
         let reason = Some(&*answer.reason).filter(|reason| !reason.is_empty());
-        let outcome = Outcome {
-            request_id: answer.request_id.as_deref().map(Into::into),
-            ..self.outcome(Fate::Waiting, reason)
-        };
-        let dead_since = answer.dead_since.map(Time::from);
+        let outcome =
+            Outcome { request_id: answer.request_id.clone(), ..self.outcome(Fate::Waiting, reason) };
+        let dead_since = answer.dead_since_ms.map(Time);
         for (position, &entry) in entries.iter().enumerate() {
             let Some(entry) = self.note(entry, step.at(position, answer), &outcome, dead_since) else {
                 continue;

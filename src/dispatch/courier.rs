@@ -271,7 +271,7 @@ impl Account for Round {
             let _ = self.outcomes.send(Settled {
                 request_id: answer.request_id.clone(),
                 dead_since: (step == Step::Retire)
-                    .then(|| answer.dead_since.map_or(fanfare.store.now(), Time::from)),
+                    .then(|| answer.dead_since_ms.map_or(fanfare.store.now(), Time)),
                 ..settled
             });
         }

@@ -59,7 +59,7 @@ pub struct Settled {
     pub bounces: u8,
     pub not_before: i64,
     pub reason: Option<String>,
-    pub request_id: Option<String>,
+    pub request_id: Option<std::sync::Arc<str>>,
     #[serde(skip)]
     pub dead_since: Option<Time>,
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -46,8 +45,8 @@ pub(super) fn read(reply: Reply, is_probe: bool) -> Reading {
     let answer = Answer {
         verdict,
         reason,
-        request_id: reply.id.as_deref().filter(|id| is_uuid(id)).map(String::from),
-        dead_since: body.timestamp.as_i64().and_then(|time| Timestamp::from_millisecond(time).ok()),
+        request_id: reply.id.as_deref().filter(|id| is_uuid(id)).map(Into::into),
+        dead_since_ms: body.timestamp.as_i64(),
         response: Some((reply.status, reply.body)),
     };
     if unauthorized { Reading::Unauthorized(answer) } else { Reading::Final(answer) }

@@ -16,7 +16,7 @@ pub(super) fn read(reply: Reply) -> Reading {
         verdict,
         reason,
         request_id: None,
-        dead_since: None,
+        dead_since_ms: None,
         response: Some((reply.status, reply.body)),
     };
     if unauthorized { Reading::Unauthorized(answer) } else { Reading::Final(answer) }

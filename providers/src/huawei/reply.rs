@@ -40,9 +40,14 @@ pub(super) fn read(reply: Reply, tokens: &[Bytes]) -> Reading {
         None => by_status(&reply),
     };
     let unauthorized = verdict == Verdict::Unprocessed || code == Some(80600003);
-    let request_id = body.request_id.filter(|id| !id.is_empty());
-    let answer =
-        Answer { verdict, reason, request_id, dead_since: None, response: Some((reply.status, reply.body)) };
+    let request_id = body.request_id.filter(|id| !id.is_empty()).map(Into::into);
+    let answer = Answer {
+        verdict,
+        reason,
+        request_id,
+        dead_since_ms: None,
+        response: Some((reply.status, reply.body)),
+    };
     if unauthorized { Reading::Unauthorized(answer) } else { Reading::Final(answer) }
 }
 

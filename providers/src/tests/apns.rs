@@ -66,7 +66,7 @@ async fn answer_has_apples_id_and_since_when_the_token_is_dead() {
     let (alive, dead) = (rig.send(&["plain"]).await, rig.send(&["dead-1"]).await);
     assert!(alive.request_id.is_some() && dead.request_id.is_some() && alive.request_id != dead.request_id);
     let minutes_dead =
-        |answer: Answer| Some(jiff::Timestamp::now().duration_since(answer.dead_since?).as_mins());
+        |answer: Answer| Some((jiff::Timestamp::now().as_millisecond() - answer.dead_since_ms?) / 60_000);
     assert_eq!([alive, dead].map(minutes_dead), [None, Some(60)]);
 }
 
