@@ -53,8 +53,8 @@ async fn ask(store: &Store, branch: u64) -> anyhow::Result<()> {
 async fn main() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let store = Store::open(&Database::Sqlite(folder.path().join("reports.db"))).await?;
-    let (runner, stop) =
-        (Runner::new(Worker::join(&store).await?).register::<Report>(()), CancellationToken::new());
+    let runner = Runner::new(Worker::join(&store).await?).register::<Report>(());
+    let stop = CancellationToken::new();
     let everybody = async {
         let _stop = stop.clone().drop_guard();
         try_join_all((1..=100).map(|branch| ask(&store, branch))).await

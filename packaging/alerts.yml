@@ -1,4 +1,4 @@
-# Prometheus rules for Fanfare, for a scrape job named "fanfare". operations.md has the fixes.
+# Prometheus rules for Fanfare, for a scrape job named "fanfare". operations.md explains how to fix each problem.
 groups:
   - name: fanfare
     rules:
@@ -21,28 +21,28 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "A due campaign has sent nothing for {{ $value | humanizeDuration }}. `fanfare campaign show` says why."
+          summary: "A campaign that should be sending has sent nothing for {{ $value | humanizeDuration }}. `fanfare campaign show` says why."
 
       - alert: FanfareCampaignHeld
         expr: max(fanfare_campaigns_held) > 0
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "A provider refuses a campaign's key or payload. Run `fanfare doctor`, mend it, and resume."
+          summary: "A campaign has stopped sending through a provider, which refuses its key or payload. Run `fanfare doctor`, fix the cause, and resume the campaign."
 
       - alert: FanfareLaneClosed
         expr: min by (app, provider) (fanfare_lane_open) == 0
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.provider }} is down or throttling for {{ $labels.app }}."
+          summary: "{{ $labels.provider }} is down, or is throttling {{ $labels.app }}. Sending continues by itself when that ends."
 
       - alert: FanfareThrottled
         expr: sum by (app, provider) (increase(fanfare_throttled_requests_total[5m])) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.provider }} keeps throttling {{ $labels.app }}. Lower its `rate`, or raise the quota."
+          summary: "{{ $labels.provider }} keeps throttling {{ $labels.app }}. Lower the `rate` setting, or ask the provider for more quota."
 
       - alert: FanfareUnconfirmedSends
         expr: >
@@ -57,10 +57,10 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} refused its new settings, and may not start with them. Run `fanfare doctor`."
+          summary: "{{ $labels.instance }} refused its new settings and still uses the old ones. It might fail to start after a restart. Run `fanfare doctor`."
 
       - alert: FanfareWebhookGivenUp
         expr: increase(fanfare_webhooks_given_up_total[1h]) > 0
         labels: { severity: warning }
         annotations:
-          summary: "An event never reached the webhook. See `fanfare job list --state failed`."
+          summary: "Every attempt to post an event to the webhook failed. See `fanfare job list --state failed`."

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use fanfare::{
-    access::{Role, Scope},
     jobs::JobState,
+    model::{Role, Scope},
 };
 use reqwest::header::CONTENT_TYPE;
 
@@ -43,8 +43,10 @@ impl<'a> Doors<'a> {
             Door::Api => (&self.program, "/api/v1", "application/json"),
             Door::Page => (&self.person, "", "application/x-www-form-urlencoded"),
         };
-        let (mut words, began) = (what.splitn(3, ' '), Instant::now());
-        let (method, path) = (words.next().unwrap().parse().unwrap(), words.next().unwrap());
+        let mut words = what.splitn(3, ' ');
+        let began = Instant::now();
+        let method = words.next().unwrap().parse().unwrap();
+        let path = words.next().unwrap();
         let mut request = client.request(method, &format!("{root}{path}"));
         if let Some(body) = words.next() {
             request = request.header(CONTENT_TYPE, kind).body(body.to_owned());
@@ -56,7 +58,8 @@ impl<'a> Doors<'a> {
 
     /// Uploads a file, asks for its import with the upload's id in place of `ID`, and waits for the job.
     pub async fn import(&self, door: Door, file: &str, what: &str) -> Timed {
-        let (client, began) = (if door == Door::Api { &self.program } else { &self.person }, Instant::now());
+        let client = if door == Door::Api { &self.program } else { &self.person };
+        let began = Instant::now();
         let upload = client.upload(tokio::fs::File::open(self.rig.path(file)).await.unwrap()).await;
         self.ask(door, &what.replace("ID", &upload.to_string())).await;
         let job = wait_for(Duration::from_millis(10), async || {

@@ -2,12 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use fanfare::{
-    Provider, Time,
-    campaign::{self, State},
-    population::Population,
-};
-use fanfare_providers::sandbox::Faults;
+use fanfare::{Provider, Time, campaign, model::State};
+use fanfare_sandbox::{Faults, Population};
 
 use crate::{
     harness::{Db, eventually, rig::Rig},
@@ -34,15 +30,19 @@ async fn steady(db: Db, size: usize, mix: &'static [(usize, &str)]) -> Rig {
 }
 
 async fn kills(db: Db, rig: &Rig) {
-    let (id, mut before) = (rig.create("--now").await, (0, 0));
-    let (mut slowest, mut most_unconfirmed, mut most_unsent) = (Duration::ZERO, 0, 0);
+    let id = rig.create("--now").await;
+    let mut before = (0, 0);
+    let mut slowest = Duration::ZERO;
+    let mut most_unconfirmed = 0;
+    let mut most_unsent = 0;
     let mut daemon = rig.start();
     for _ in 0..12 {
         rig.accepted(rig.fcm().accepted + rand::random_range(2000..5000)).await;
         daemon.kill().await;
         // What was written before the kill is still arriving.
         tokio::time::sleep(Duration::from_millis(100)).await;
-        let (arrived, recorded) = (rig.fcm().requests, rig.campaign(id).await.counts.accepted);
+        let arrived = rig.fcm().requests;
+        let recorded = rig.campaign(id).await.counts.accepted;
 
         let started = Instant::now();
         daemon = rig.start();
@@ -50,8 +50,8 @@ async fn kills(db: Db, rig: &Rig) {
         slowest = slowest.max(started.elapsed());
         let unconfirmed = rig.campaign(id).await.counts.unconfirmed;
         let unsent = recorded + unconfirmed - arrived as i64;
-        (most_unconfirmed, most_unsent) =
-            (most_unconfirmed.max(unconfirmed - before.0), most_unsent.max(unsent - before.1));
+        most_unconfirmed = most_unconfirmed.max(unconfirmed - before.0);
+        most_unsent = most_unsent.max(unsent - before.1);
         before = (unconfirmed, unsent);
     }
     rig.finished(id).await;
@@ -63,7 +63,8 @@ async fn kills(db: Db, rig: &Rig) {
 
 async fn start_and_pause(db: Db, rig: &Rig) {
     rig.sandbox.reset();
-    let (id, _daemon) = (rig.create("").await, rig.start());
+    let id = rig.create("").await;
+    let _daemon = rig.start();
     let due = rig.fanfare.store.now() + Duration::from_secs(2);
     rig.run(&format!("campaign schedule {id} --at {due}")).await;
     rig.accepted(8000).await;

@@ -14,15 +14,14 @@ const ROUNDS: usize = 3;
 const SDK: &str = "firebase-admin@13.10.0";
 
 pub async fn run() {
-    let (sqlite, postgres) = (
-        without_limits(rig(Db::Sqlite, FCM_ONLY, 50).await),
-        without_limits(rig(Db::Postgres, FCM_ONLY, 50).await),
-    );
+    let sqlite = without_limits(rig(Db::Sqlite, FCM_ONLY, 50).await);
+    let postgres = without_limits(rig(Db::Postgres, FCM_ONLY, 50).await);
     install_sdk(&sqlite).await;
     let payload = sqlite.json(&format!("campaign show {} --payload", sqlite.create("").await)).await;
     sqlite.write("body.json", payload["fcm"].to_string().replace("TOKEN", &"x".repeat(163)));
 
-    let (cores, mut rates) = (Pinned::new(), [const { Vec::new() }; 4]);
+    let cores = Pinned::new();
+    let mut rates = [const { Vec::new() }; 4];
     for _ in 0..ROUNDS {
         rates[0].push(rate_of(&sqlite, node(&sqlite, &cores)).await);
         for (rig, rates) in [&sqlite, &postgres].into_iter().zip(&mut rates[1..]) {

@@ -1,6 +1,7 @@
 //! A database that has been in use for long.
 
-use fanfare::population::Population;
+use fanfare::model::CampaignId;
+use fanfare_sandbox::Population;
 
 use crate::{
     harness::{Db, rig::Rig},
@@ -13,7 +14,8 @@ pub async fn run() {
     for db in DATABASES {
         let rigs = [without_limits(rig(db, FCM_ONLY, 50).await), without_limits(rig(db, FCM_ONLY, 50).await)];
         fill(&rigs[1], db, 50).await;
-        let (cores, mut runs) = (Pinned::new(), [vec![], vec![]]);
+        let cores = Pinned::new();
+        let mut runs = [vec![], vec![]];
         for _ in 0..3 {
             for (rig, runs) in rigs.iter().zip(&mut runs) {
                 runs.push(send(rig, "", || cores.daemon(rig)).await);
@@ -29,7 +31,7 @@ pub async fn run() {
 pub async fn fill(rig: &Rig, db: Db, campaigns: usize) {
     Population { size: 20_000_000 / campaigns, ..rig.population }.write_list(&rig.path("past.csv")).unwrap();
     rig.run("campaign create --file past.csv --title Past --body Campaign --now").await;
-    send_campaign(rig, 1, || rig.start()).await;
+    send_campaign(rig, CampaignId(1), || rig.start()).await;
 
     // The key is the first column of each.
     let tables = [("lists", "id"), ("recipients", "list_id"), ("campaigns", "id")]

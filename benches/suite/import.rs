@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use fanfare::population::Population;
+use fanfare_sandbox::Population;
 use tokio::process::Command;
 use zip::{ZipWriter, write::SimpleFileOptions};
 
@@ -25,7 +25,8 @@ pub async fn usual() {
 }
 
 async fn in_and_out(db: Db, population: Population) {
-    let (site, rows) = (site(db), population.size);
+    let site = site(db);
+    let rows = population.size;
     population.write_list(&site.path("numbers.csv")).unwrap();
     population.write_devices(&site.path("devices.csv")).unwrap();
     site.run("device count").await;

@@ -7,11 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fanfare::{
-    campaign::{Campaign, Fate, State},
-    population::Population,
-};
-use fanfare_providers::sandbox::{Options, Totals};
+use fanfare::model::{Campaign, CampaignId, DeliveryState, State};
+use fanfare_sandbox::{Options, Population, Totals};
 use tokio::process::Command;
 
 use crate::harness::{
@@ -49,7 +46,7 @@ pub async fn stored_bytes(rig: &Rig, db: Db) -> i64 {
         }
         Db::Postgres => {
             // What a run has deleted again is free for the next, like SQLite's free pages.
-            raw.run("VACUUM FULL share_entries, shares, jobs, campaigns, tallies").await;
+            raw.run("VACUUM FULL batch_entries, batches, jobs, campaigns, tallies").await;
             "SELECT pg_database_size(current_database())"
         }
     };
@@ -66,7 +63,7 @@ pub async fn wait_for<T>(every: Duration, look: impl AsyncFn() -> Option<T>) -> 
     }
 }
 
-pub async fn ended(rig: &Rig, id: i64) -> Campaign {
+pub async fn ended(rig: &Rig, id: CampaignId) -> Campaign {
     let has_ended = |it: &Campaign| !matches!(it.status.state, State::Scheduled | State::Running);
     wait_for(Duration::from_millis(250), async || Some(rig.campaign(id).await).filter(has_ended)).await
 }
@@ -142,7 +139,8 @@ pub struct Timed {
 }
 
 pub async fn timed(mut command: Command) -> Timed {
-    let (began, mut peak_mb) = (Instant::now(), None);
+    let began = Instant::now();
+    let mut peak_mb = None;
     let mut child = command.stdout(Stdio::null()).spawn().unwrap();
     let pid = child.id().unwrap();
     loop {
@@ -169,7 +167,8 @@ impl fmt::Display for Timed {
 
 /// Requests a second, from the first request that the sandbox received to the last.
 pub fn rate(totals: Totals) -> f64 {
-    let (first, last) = (totals.first_request_at.unwrap(), totals.last_request_at.unwrap());
+    let first = totals.first_request_at.unwrap();
+    let last = totals.last_request_at.unwrap();
     totals.requests as f64 / last.duration_since(first).as_secs_f64()
 }
 
@@ -192,18 +191,20 @@ pub async fn send(rig: &Rig, options: &str, start: impl FnOnce() -> Daemon) -> S
     send_campaign(rig, rig.create(&format!("--now {options}")).await, start).await
 }
 
-pub async fn send_campaign(rig: &Rig, id: i64, start: impl FnOnce() -> Daemon) -> Sent {
+pub async fn send_campaign(rig: &Rig, id: CampaignId, start: impl FnOnce() -> Daemon) -> Sent {
     rig.sandbox.reset();
     let daemon = start();
     let campaign = ended(rig, id).await;
-    let (usage, fcm, huawei) = (Usage::of(daemon.0.id().unwrap()), rig.fcm(), rig.huawei());
+    let usage = Usage::of(daemon.0.id().unwrap());
+    let fcm = rig.fcm();
+    let huawei = rig.huawei();
     daemon.end(rustix::process::Signal::TERM).await;
 
     // Nothing is killed here, so the only unconfirmed are those that the sandbox accepted too slowly.
     let tallies = rig.fanfare.store.tallies(id).await.unwrap();
     let stored: i64 = tallies
         .iter()
-        .filter(|it| matches!(it.state, Fate::Accepted | Fate::Unconfirmed))
+        .filter(|it| matches!(it.state, DeliveryState::Accepted | DeliveryState::Unconfirmed))
         .map(|it| it.deliveries)
         .sum();
     assert_eq!((campaign.status.state, stored as u64), (State::Done, fcm.accepted + huawei.accepted));

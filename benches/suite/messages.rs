@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use fanfare::{access::Scope, population::Population};
+use fanfare::model::{CampaignId, Scope};
+use fanfare_sandbox::Population;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
@@ -38,7 +39,8 @@ async fn throughput(db: Db) {
     let client = &server.key(Scope::Messages).await;
     for way in ["HTTP, one a request", "HTTP, 100 a request", "Redis"] {
         rig.sandbox.reset();
-        let (messages, began) = (Vec::from_iter((0..COUNT).map(|index| message(way, index))), Instant::now());
+        let messages = Vec::from_iter((0..COUNT).map(|index| message(way, index)));
+        let began = Instant::now();
         match way {
             "Redis" => redis.push(&Vec::from_iter(messages.iter().map(Value::to_string))).await,
             "HTTP, one a request" => {
@@ -63,7 +65,8 @@ async fn latency(db: Db) {
     rig.run("device import phone.csv").await;
     rig.create("--now").await;
     let server = rig.serve().await;
-    let (client, mut waits) = (server.key(Scope::Messages).await, Vec::new());
+    let client = server.key(Scope::Messages).await;
+    let mut waits = Vec::new();
     rig.accepted(8000).await;
     for sent in 1..=400 {
         tokio::time::sleep(Duration::from_micros(rand::random_range(0..10_000))).await;
@@ -76,7 +79,7 @@ async fn latency(db: Db) {
         rig.sandbox.wait_until(|tally| tally.token(fanfare::Provider::Fcm, "single").accepted == sent).await;
         waits.push(began.elapsed());
     }
-    assert!(rig.campaign(1).await.counts.waiting > 0, "the campaign ended too early");
+    assert!(rig.campaign(CampaignId(1)).await.counts.waiting > 0, "the campaign ended too early");
     waits.sort();
     println!(
         "{db:?}, beside a campaign at 8,000 a second: median {:.1?}, 99th percentile {:.1?}",

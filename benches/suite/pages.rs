@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use fanfare::{
-    access::Role,
-    campaign::{self, CampaignId, State},
-    population::Population,
+    campaign,
+    model::{CampaignId, Role, State},
 };
+use fanfare_sandbox::Population;
 use reqwest::{Method, RequestBuilder};
 
 use crate::{
@@ -38,9 +38,11 @@ pub async fn run() {
 
 /// With a campaign running at the default rates.
 async fn viewing(rig: &Rig, server: &Server, db: Db) {
-    let (admin, draft) = (server.user("viewer", Role::Admin).await, rig.create("").await);
+    let admin = server.user("viewer", Role::Admin).await;
+    let draft = rig.create("").await;
     let file = tokio::fs::File::open(rig.path("numbers.csv")).await.unwrap();
-    let (list, upload) = (rig.campaign(draft).await.list_id, admin.upload(file).await);
+    let list = rig.campaign(draft).await.list_id;
+    let upload = admin.upload(file).await;
     let running = rig.create("--now").await;
     rig.until(running, "sending", |campaign| campaign.counts.accepted > 0).await;
 
@@ -73,7 +75,8 @@ async fn watching(rig: &Rig, db: Db) {
     let cores = Pinned::new();
     std::fs::remove_file(rig.path("log")).unwrap();
     let server = Server::of(rig, cores.daemon(rig)).await;
-    let (admin, mut rates) = (server.user("watcher", Role::Admin).await, [vec![], vec![]]);
+    let admin = server.user("watcher", Role::Admin).await;
+    let mut rates = [vec![], vec![]];
     for _ in 0..3 {
         for (rates, pages) in rates.iter_mut().zip([0, 10]) {
             let id = rig.create("").await;

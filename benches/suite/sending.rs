@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use fanfare::population::Population;
+use fanfare::model::CampaignId;
+use fanfare_sandbox::Population;
 use futures::future::join_all;
 use tokio::time::sleep;
 
@@ -50,7 +51,8 @@ pub async fn idle() {
             sleep(Duration::from_secs(seconds)).await;
             Usage::of(daemon.0.id().unwrap())
         };
-        let (before, after) = (usage_after(2).await, usage_after(50).await);
+        let before = usage_after(2).await;
+        let after = usage_after(50).await;
         let percent = (after.cpu - before.cpu).as_secs_f64() * 2.0;
         println!("{db:?}, idle: {percent:.2}% of a core, {:.1} MB", after.peak_mb);
     }))
@@ -69,11 +71,12 @@ pub async fn flat_out() {
     rig.write("out.csv", String::from_iter(opted_out));
     rig.run("opt-out import out.csv").await;
 
-    let (mut plain, mut ruled) = (Vec::new(), Vec::new());
+    let mut plain = Vec::new();
+    let mut ruled = Vec::new();
     for _ in 0..3 {
         rig.configure(&format!("{}\n[rules]\ncaps = [{{ limit = 5, per = '24h' }}]", rig.sandbox.config()));
         let create = "campaign create --now --file personal.csv --title 'Hello {{ name }}' --body '{{ points }} points'";
-        let id = rig.json(create).await["id"].as_i64().unwrap();
+        let id = CampaignId(rig.json(create).await["id"].as_i64().unwrap());
         let cores = Pinned::new();
         ruled.push(send_campaign(&rig, id, || cores.daemon(&rig)).await);
         plain.push(send(&rig, "--type service", || cores.daemon(&rig)).await);
@@ -96,7 +99,8 @@ pub async fn shapes() {
     for (db, (shape, mix)) in DATABASES.into_iter().flat_map(|db| shapes.map(|shape| (db, shape))) {
         let population = Population { size: 200_000, mix };
         let rig = without_limits(rig(db, population, 50).await);
-        let (id, cores) = (rig.create("--now").await, Pinned::new());
+        let id = rig.create("--now").await;
+        let cores = Pinned::new();
         let before = stored_bytes(&rig, db).await;
         let sent = send_campaign(&rig, id, || cores.daemon(&rig)).await;
         let stored = (stored_bytes(&rig, db).await - before) / population.size as i64;

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use fanfare::{campaign::State, population::Population};
+use fanfare::model::{CampaignId, State};
+use fanfare_sandbox::Population;
 
 use crate::{
     doors::{DOORS, Door, Doors},
@@ -34,7 +35,7 @@ async fn live_through(rig: &Rig, db: Db) {
     bytes.push(stored_bytes(rig, db).await);
     let sent = {
         let cores = Pinned::new();
-        send_campaign(rig, 1, || cores.daemon(rig)).await
+        send_campaign(rig, CampaignId(1), || cores.daemon(rig)).await
     };
     bytes.push(stored_bytes(rig, db).await);
 
@@ -99,17 +100,17 @@ async fn change(rig: &Rig, doors: &Doors<'_>) {
     };
     through_each("Retry", async |door| {
         let took = act(door, "retry", 1).await;
-        assert_eq!(ended(rig, 1).await.status.state, State::Done);
+        assert_eq!(ended(rig, CampaignId(1)).await.status.state, State::Done);
         took
     })
     .await;
     through_each("Clone", async |door| act(door, "clone", 1).await).await;
     through_each("Cancel while sending", async |door| {
-        let clone = 2 + door as i64;
+        let clone = CampaignId(2 + door as i64);
         rig.run(&format!("campaign rate {clone} {}", (rig.population.size / 10).min(8000))).await;
         rig.run(&format!("campaign schedule {clone} --now")).await;
         rig.until(clone, "sending", |campaign| campaign.counts.accepted > 0).await;
-        let took = act(door, "cancel", clone).await;
+        let took = act(door, "cancel", clone.0).await;
         rig.reaches(clone, State::Cancelled).await;
         took
     })

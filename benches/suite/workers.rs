@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use fanfare::{campaign::CampaignId, population::Population};
-use fanfare_providers::sandbox::Options;
+use fanfare::model::CampaignId;
+use fanfare_sandbox::{Options, Population};
 use rustix::process::Signal;
 
 use crate::{
@@ -44,7 +44,8 @@ async fn launch(rig: &Rig) -> (CampaignId, Vec<Worker>) {
     let mut workers = Vec::new();
     for _ in 0..3 {
         let ready = || rig.log().matches(" ready ").count();
-        let (before, daemon) = (ready(), rig.start_as(rig.command("worker --metrics-listen 127.0.0.1:0")));
+        let before = ready();
+        let daemon = rig.start_as(rig.command("worker --metrics-listen 127.0.0.1:0"));
         eventually("the worker", async || (ready() > before).then_some(())).await;
         workers.push(Worker { daemon, url: rig.url().await });
     }
@@ -54,7 +55,8 @@ async fn launch(rig: &Rig) -> (CampaignId, Vec<Worker>) {
 async fn undisturbed(rig: &Rig) {
     let (id, workers) = launch(rig).await;
     rig.accepted(1).await;
-    let (mut seconds, mut last) = (Vec::new(), (Instant::now(), rig.fcm().accepted));
+    let mut seconds = Vec::new();
+    let mut last = (Instant::now(), rig.fcm().accepted);
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let now = (Instant::now(), rig.fcm().accepted);
@@ -73,7 +75,8 @@ async fn undisturbed(rig: &Rig) {
             metrics.lines().find_map(|line| line.split_once(r#"provider="fcm",outcome="accepted"} "#));
         parts.push(format!("{:.1}%", 100.0 * accepted.unwrap().1.parse::<f64>().unwrap() / SIZE as f64));
     }
-    let (slowest, fastest) = (seconds.iter().min().unwrap(), seconds.iter().max().unwrap());
+    let slowest = seconds.iter().min().unwrap();
+    let fastest = seconds.iter().max().unwrap();
     println!(
         "Three workers: {} each; {:.0} sends/s in all, and from {slowest} to {fastest} in any one second",
         parts.join(", "),
@@ -87,7 +90,8 @@ async fn takeover(rig: &Rig, signal: Signal, what: &str) {
     let senders = async || rig.fanfare.store.senders().await.unwrap();
     assert_eq!(senders().await.len(), 3);
 
-    let (taken_over, began) = (rig.log().matches("took over").count(), Instant::now());
+    let taken_over = rig.log().matches("took over").count();
+    let began = Instant::now();
     workers[0].daemon.signal(signal);
     eventually("the takeover", async || {
         (rig.log().matches("took over").count() > taken_over && senders().await.len() < 3).then_some(())

@@ -1,4 +1,4 @@
-//! The push providers behind one trait, and a sandbox that imitates them.
+//! The push providers behind one trait.
 //!
 //! A provider writes requests and says what each answer means. It never resends, waits or keeps
 //! records: those decisions belong to the engine, which alone knows what has been claimed.
@@ -12,14 +12,14 @@ pub mod fcm;
 pub mod huawei;
 mod message;
 mod network;
+pub mod one_off;
 mod payload;
 mod pool;
 mod reply;
-pub mod sandbox;
 mod settings;
 mod setup;
-mod stencil;
 mod style;
+mod template;
 #[cfg(test)]
 mod tests;
 
@@ -29,12 +29,12 @@ use serde::{Deserialize, Serialize};
 
 pub use answer::{Answer, Doubt, Verdict};
 pub use message::{Message, PayloadError};
-pub use network::Network;
+pub use network::{Network, crypto};
 pub use payload::Payload;
 pub use settings::Settings;
 pub use setup::{Endpoint, SetupError};
-pub use stencil::Stencil;
 pub use style::{DataKeys, Extra, Mode};
+pub use template::PayloadTemplate;
 
 /// Who carries a message to a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -164,7 +164,7 @@ impl Proxy {
 
 /// Named outright, because the process may have installed no default.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is the workspace's one provider")]
-pub(crate) fn crypto() -> Arc<CryptoProvider> {
+pub fn crypto() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

@@ -60,7 +60,7 @@ impl Payload {
         Self::checked(envelope.into(), Value::from(message).to_string())
     }
 
-    pub(crate) fn headers(&self) -> &[(HeaderName, HeaderValue)] {
+    pub fn headers(&self) -> &[(HeaderName, HeaderValue)] {
         &self.envelope.headers
     }
 
@@ -86,7 +86,8 @@ impl Payload {
 
     /// The exact body for `tokens`: at least one, and at most [`Provider::tokens_per_request`].
     pub fn body(&self, tokens: &[Bytes]) -> Bytes {
-        let (opening, fields) = (&self.envelope.opening, &self.fields);
+        let opening = &self.envelope.opening;
+        let fields = &self.fields;
         let tokens = if opening.is_empty() { &[] } else { tokens };
         let quoted: usize = tokens.iter().map(|token| token.len() + r#""","#.len()).sum();
         let mut body = Vec::with_capacity(opening.len() + quoted.saturating_sub(1) + fields.len());

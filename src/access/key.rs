@@ -6,20 +6,14 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 use utoipa::ToSchema;
 
-use super::{Scope, checked_name, secret};
-use crate::{Fanfare, Refusal, Time};
+use super::{checked_name, secret};
+use crate::{
+    Fanfare, Refusal,
+    model::{Key, Scope},
+};
 
 /// Lets a secret scanner recognise a key that has leaked.
 const PREFIX: &str = "fanfare_";
-
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema, sqlx::FromRow)]
-pub struct Key {
-    pub id: i64,
-    pub name: String,
-    pub scope: Scope,
-    pub created_at: Time,
-    pub created_by: String,
-}
 
 #[derive(Serialize, ToSchema)]
 pub struct NewKey {
@@ -42,7 +36,8 @@ pub struct Keyring(Arc<Mutex<HashMap<String, (Instant, Key)>>>);
 impl Keyring {
     /// The key that has this secret, unless it was revoked.
     pub async fn find(&self, fanfare: &Fanfare, secret: &str) -> anyhow::Result<Option<Key>> {
-        let (arrived, digest) = (Instant::now(), secret::digest(secret));
+        let arrived = Instant::now();
+        let digest = secret::digest(secret);
         let mut known = self.0.lock().await;
         if let Some((_, key)) = known.get(&digest).filter(|(looked_up, _)| *looked_up > arrived) {
             return Ok(Some(key.clone()));
@@ -55,7 +50,8 @@ impl Keyring {
 }
 
 pub async fn add_key(fanfare: &Fanfare, name: &str, scope: Scope) -> anyhow::Result<NewKey> {
-    let (name, secret) = (checked_name(name)?, format!("{PREFIX}{}", secret::generate()));
+    let name = checked_name(name)?;
+    let secret = format!("{PREFIX}{}", secret::generate());
     let mut tx = fanfare.store.begin().await?;
     let added =
         tx.add_key(&name, scope, &secret::digest(&secret), &fanfare.actor, fanfare.store.now()).await?;

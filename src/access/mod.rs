@@ -5,16 +5,14 @@
 
 mod key;
 mod password;
-mod permission;
 mod secret;
 mod sign_in;
 mod user;
 
 pub use self::{
-    key::{Key, Keyring, NewKey, add_key, keys, revoke_key},
-    permission::{Permission, Role, Scope},
+    key::{Keyring, NewKey, add_key, keys, revoke_key},
     sign_in::{Denied, SIGN_IN_LIFETIME, SignIn, sign_in, sign_out, signed_in},
-    user::{User, add_user, change_password, remove_user, revoke_sign_ins, set_password, set_role, users},
+    user::{add_user, change_password, remove_user, revoke_sign_ins, set_password, set_role, users},
 };
 use crate::Refusal;
 

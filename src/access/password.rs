@@ -36,7 +36,8 @@ async fn in_turn<T: Send + 'static>(
     password: &str,
     work: impl FnOnce(&[u8]) -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<T> {
-    let (turn, password) = (HASHING.acquire().await?, password.to_owned());
+    let turn = HASHING.acquire().await?;
+    let password = password.to_owned();
     tokio::task::spawn_blocking(move || {
         // The thread keeps the turn, because it goes on even if the caller hangs up.
         let _turn = turn;

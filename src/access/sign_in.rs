@@ -5,8 +5,8 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use super::{User, checked_name, folded, password, secret};
-use crate::Fanfare;
+use super::{checked_name, folded, password, secret};
+use crate::{Fanfare, model::User};
 
 pub const SIGN_IN_LIFETIME: Duration = Duration::from_secs(12 * 60 * 60);
 
@@ -36,7 +36,8 @@ pub async fn sign_in(fanfare: &Fanfare, name: &str, password: &str, from: IpAddr
     // Without the name, which may be a password in the wrong field.
     let (user, hash) = proven.inspect_err(|error| tracing::warn!(%from, "a sign-in failed: {error}"))?;
 
-    let (secret, now) = (secret::generate(), fanfare.store.now());
+    let secret = secret::generate();
+    let now = fanfare.store.now();
     let mut tx = fanfare.store.begin().await?;
     // The password may have been changed while it was being checked.
     if !tx.add_sign_in(&secret::digest(&secret), user.id, &hash, now + SIGN_IN_LIFETIME).await? {

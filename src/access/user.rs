@@ -1,18 +1,13 @@
 //! The people who sign in. Once there is an admin, there always is one.
 
 use serde::Serialize;
-use utoipa::ToSchema;
 
-use super::{Denied, Role, checked_name, folded, password, sign_in};
-use crate::{Fanfare, Refusal, Time, store::Tx};
-
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema, sqlx::FromRow)]
-pub struct User {
-    pub id: i64,
-    pub name: String,
-    pub role: Role,
-    pub created_at: Time,
-}
+use super::{Denied, checked_name, folded, password, sign_in};
+use crate::{
+    Fanfare, Refusal,
+    model::{Role, User},
+    store::Tx,
+};
 
 /// Every user, by name.
 pub async fn users(fanfare: &Fanfare) -> anyhow::Result<Vec<User>> {
@@ -26,7 +21,8 @@ pub async fn add_user(
     role: Option<Role>,
     password: &str,
 ) -> anyhow::Result<User> {
-    let (name, hash) = (checked_name(name)?, password::hash(password).await?);
+    let name = checked_name(name)?;
+    let hash = password::hash(password).await?;
     let mut tx = fanfare.store.begin().await?;
     let usual = if tx.lock_users().await?.is_empty() { Role::Admin } else { Role::Viewer };
     let added = tx.add_user(&name, role.unwrap_or(usual), &hash, fanfare.store.now()).await?;
@@ -101,7 +97,8 @@ struct Change<'a> {
 
 impl<'a> Change<'a> {
     async fn begin(fanfare: &'a Fanfare, name: &str) -> anyhow::Result<Self> {
-        let (mut tx, name) = (fanfare.store.begin().await?, folded(name));
+        let mut tx = fanfare.store.begin().await?;
+        let name = folded(name);
         let users = tx.lock_users().await?;
         let admins = users.iter().filter(|user| user.role == Role::Admin).count();
         let user = users.into_iter().find(|user| user.name == name);

@@ -1,45 +1,15 @@
-//! What a campaign says, and the provider's message that is made of it.
+//! The provider's message that is made of a campaign's content, and whether providers would take it.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
 use fanfare_providers::Message;
-use serde::{Deserialize, Serialize};
 
-use super::{Campaign, Script};
+use super::CompiledContent;
 use crate::{
     Config, Refusal, Time,
     config::{App, Type},
+    model::{Campaign, Content},
 };
-
-/// The title, body, link and data values may hold places for the list's columns, such as `{{ name }}`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Content {
-    pub title: String,
-    pub body: String,
-    pub image: Option<String>,
-    pub link: Option<String>,
-    #[serde(default)]
-    pub data: BTreeMap<String, String>,
-    /// The column that chooses among the translations. Other recipients get the title and body above.
-    pub language_column: Option<String>,
-    /// By language.
-    #[serde(default)]
-    pub translations: BTreeMap<String, Translation>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Translation {
-    pub title: String,
-    pub body: String,
-}
-
-impl TryFrom<String> for Content {
-    type Error = serde_json::Error;
-
-    fn try_from(json: String) -> serde_json::Result<Self> {
-        serde_json::from_str(&json)
-    }
-}
 
 impl Content {
     /// `label` is the id that the app and the provider's analytics see.
@@ -77,8 +47,8 @@ impl Content {
     /// Refuses what one of the app's providers would refuse for everybody. Returns the bytes that are left
     /// for the longest language, before any personal values.
     pub fn check(&self, app: &App, kind: &Type, now: Time) -> Result<usize, Refusal> {
-        let script = Script::compile(self, None)?;
-        script.samples().try_fold(usize::MAX, |left, texts| {
+        let compiled = CompiledContent::compile(self, None)?;
+        compiled.samples().try_fold(usize::MAX, |left, texts| {
             Ok(left.min(self.with_texts(&texts).check_as_written(app, kind, now)?))
         })
     }

@@ -6,10 +6,15 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CampaignId, Content, Locked, Report, Timing, preview::find_unfit, report::find, show, when::Times,
+    CampaignReport, Locked, Timing, preview::find_unrenderable, report::find, schedule::Times, show,
+    view::Fields,
 };
 use crate::{
-    Fanfare, Refusal, config::DEFAULT_TYPE, import::ListId, retention, rules::RuleSet, store::Topic,
+    Fanfare, Refusal,
+    audience::list,
+    config::DEFAULT_TYPE,
+    model::{CampaignId, Content, ListId, Remedy, RuleSet},
+    store::{NewCampaignRow, Topic},
 };
 
 const LONGEST_KEY: usize = 255;
@@ -31,20 +36,21 @@ pub struct Draft {
     pub app: String,
     pub r#type: String,
     pub content: Content,
-    pub(crate) rules: RuleSet,
+    rules: RuleSet,
     /// The idempotency key, and the request that came with it.
-    pub(crate) key: Option<(String, String)>,
+    key: Option<(String, String)>,
     times: Times,
     rate: Option<NonZeroU32>,
 }
 
 impl NewCampaign {
     pub fn check(self, fanfare: &Fanfare) -> Result<Draft, Refusal> {
-        let (config, now) = (&fanfare.config, fanfare.store.now());
+        let config = &fanfare.config;
+        let now = fanfare.store.now();
         let (name, app) = config.app(self.app.as_deref())?;
         let r#type = self.r#type.map_or(DEFAULT_TYPE.into(), |name| name.to_lowercase());
         self.content.check(app, config.kind(&r#type)?, now)?;
-        let times = self.timing.read(&config.time_zone, now)?;
+        let times = self.timing.read(config, now)?;
         let rules = config.rules_for(config.kind(&r#type)?);
         Ok(Draft {
             app: name.into(),
@@ -59,7 +65,12 @@ impl NewCampaign {
 
     /// Creates a campaign for a stored list. The same actor's same request under the same `key` returns
     /// the first campaign, so a double click or a repeated call makes one.
-    pub async fn create(self, fanfare: &Fanfare, list: ListId, key: Option<&str>) -> anyhow::Result<Report> {
+    pub async fn create(
+        self,
+        fanfare: &Fanfare,
+        list: ListId,
+        key: Option<&str>,
+    ) -> anyhow::Result<CampaignReport> {
         if key.is_some_and(|key| key.is_empty() || key.len() > LONGEST_KEY || key.contains(char::is_control))
         {
             return Err(Refusal::invalid(
@@ -89,20 +100,29 @@ impl NewCampaign {
 
 impl Draft {
     /// A list can be found only once its import is complete, so no campaign can start on half of one.
-    pub async fn create(self, fanfare: &Fanfare, list: ListId) -> anyhow::Result<Report> {
-        let unfit = find_unfit(fanfare, &self.app, &self.r#type, list, &self.content).await?;
+    pub async fn create(self, fanfare: &Fanfare, list: ListId) -> anyhow::Result<CampaignReport> {
+        let unrenderable = find_unrenderable(fanfare, &self.app, &self.r#type, list, &self.content).await?;
         let mut tx = fanfare.store.begin().await?;
         let list = tx.list(list).await?.ok_or(Refusal::NotFound(format!("list {list}")))?;
-        retention::expect_list_rows(&fanfare.store, list.id).await?;
-        let total = list.sum.total as i64 - tx.count_erased(list.id).await?;
-        let id = tx.add_campaign(&self, list.id, total, &fanfare.actor, fanfare.store.now()).await?;
-        tx.add_content(id, 1, &self.content, &unfit).await?;
+        list::expect_rows(&fanfare.store, list.id).await?;
+        let total = list.summary.total as i64 - tx.count_erased(list.id).await?;
+        let Self { app, r#type, rules, key, .. } = &self;
+        let row =
+            NewCampaignRow { app, r#type, list: list.id, total, rules, by: &fanfare.actor, key: key.clone() };
+        let id = tx.add_campaign(row, fanfare.store.now()).await?;
+        tx.add_content(id, 1, &self.content, &unrenderable).await?;
         let mut locked = Locked::within(tx, &fanfare.store, id).await?;
         locked.campaign.status.authored_by(&fanfare.actor);
         locked.campaign.status.rate = self.rate.map(|rate| rate.get().into());
         self.times.apply(&mut locked.campaign.status, locked.now)?;
         fanfare
-            .audit(&mut locked.tx, "campaign.create", &format!("campaign {id}"), (), &locked.campaign)
+            .audit(
+                &mut locked.tx,
+                "campaign.create",
+                &format!("campaign {id}"),
+                (),
+                Fields::new(&locked.campaign, Remedy::plainly),
+            )
             .await?;
         locked.commit().await?;
         fanfare.store.wake(Topic::Campaigns).await;
@@ -111,7 +131,7 @@ impl Draft {
 }
 
 /// A draft with another campaign's text, type, rate and list.
-pub async fn copy(fanfare: &Fanfare, id: CampaignId, key: Option<&str>) -> anyhow::Result<Report> {
+pub async fn copy(fanfare: &Fanfare, id: CampaignId, key: Option<&str>) -> anyhow::Result<CampaignReport> {
     let old = find(fanfare, id).await?;
     let rate = old.status.rate.and_then(|rate| NonZeroU32::new(rate as u32));
     let new = NewCampaign {

@@ -1,17 +1,13 @@
 //! A row for every recipient, in any state of the campaign, a page at a time.
 
-use bytes::Bytes;
-use futures::Stream;
-
-use super::{
-    CampaignId, Fate,
-    delivery::{Outcome, of_number, recipient_state},
-    report::find,
-};
+use super::report::find;
 use crate::{
     Fanfare, Msisdn, Store,
-    export::{self, Chunk},
-    import::ListId,
+    installation::{
+        Export,
+        export::{self, CsvPage},
+    },
+    model::{CampaignId, DeliveryState, ListId, Outcome, of_number, recipient_state},
 };
 
 const PAGE: usize = 2000;
@@ -20,22 +16,20 @@ const HEADER: [&str; 8] =
 
 struct Recipient {
     msisdn: Msisdn,
-    state: Fate,
+    state: DeliveryState,
     /// Of several devices, the one that decided the state.
     outcome: Option<Outcome>,
 }
 
 /// CSV in order of number.
-pub async fn export(
-    fanfare: &Fanfare,
-    id: CampaignId,
-) -> anyhow::Result<impl Stream<Item = anyhow::Result<Bytes>> + use<>> {
+pub async fn export(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Export> {
     let campaign = find(fanfare, id).await?;
     campaign.expect_rows()?;
-    let (store, list) = (fanfare.store.clone(), campaign.list_id);
+    let store = fanfare.store.clone();
+    let list = campaign.list_id;
     let pages =
         export::pages(|last: &Recipient| last.msisdn, move |after| page(store.clone(), id, list, after));
-    Ok(export::csv(&HEADER, pages, write))
+    Ok(Export::csv("campaign.export", &format!("campaign-{id}"), &HEADER, pages, write))
 }
 
 async fn page(
@@ -44,7 +38,7 @@ async fn page(
     list: ListId,
     after: Option<Msisdn>,
 ) -> anyhow::Result<Vec<Recipient>> {
-    let numbers = store.recipients_after(list, after.unwrap_or(Msisdn(0)), PAGE).await?;
+    let numbers = store.recipients_after(list, after.unwrap_or(Msisdn::BEFORE_ALL), PAGE).await?;
     let (Some(&first), Some(&last)) = (numbers.first(), numbers.last()) else { return Ok(Vec::new()) };
     let deliveries = store.deliveries_between(id, first, last).await?;
     let recipient = |msisdn| {
@@ -57,9 +51,9 @@ async fn page(
     Ok(numbers.into_iter().map(recipient).collect())
 }
 
-fn write(chunk: &mut Chunk, Recipient { msisdn, state, outcome }: &Recipient) -> csv::Result<()> {
+fn write(page: &mut CsvPage, Recipient { msisdn, state, outcome }: &Recipient) -> csv::Result<()> {
     let Some(outcome) = outcome else {
-        return chunk.row(*msisdn, &[state.as_ref(), "", "0", "", "", "", ""]);
+        return page.row(*msisdn, &[state.as_ref(), "", "0", "", "", "", ""]);
     };
     let cells = [
         state.as_ref(),
@@ -70,5 +64,5 @@ fn write(chunk: &mut Chunk, Recipient { msisdn, state, outcome }: &Recipient) ->
         outcome.request_id.as_deref().unwrap_or_default(),
         &outcome.version.to_string(),
     ];
-    chunk.row(*msisdn, &cells)
+    page.row(*msisdn, &cells)
 }

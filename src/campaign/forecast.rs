@@ -1,11 +1,11 @@
 //! How a campaign is likely to go, and how it has gone so far.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{CampaignId, Locked, Report};
-use crate::{Config, Fanfare, Time};
+use super::{CampaignReport, Locked};
+use crate::{Config, Fanfare, Time, model::CampaignId};
 
 /// A chart gets about this many points each time that its campaign's age doubles.
 const SAMPLES: u64 = 128;
@@ -25,15 +25,19 @@ pub struct Point {
 }
 
 /// When those who are still waiting would be sent to, from `start` on and at the campaign's own `rate`.
-pub fn forecast(config: &Config, report: &Report, start: Time, rate: Option<i64>) -> Forecast {
-    let Report { campaign, import, .. } = report;
+pub fn forecast(config: &Config, report: &CampaignReport, start: Time, rate: Option<i64>) -> Forecast {
+    let CampaignReport { campaign, import, .. } = report;
     let rules = campaign.rules(config);
     let start = rules.quiet_until(start).unwrap_or(start);
     let left =
         campaign.status.resending().unwrap_or(campaign.counts.waiting) as f64 / campaign.total.max(1) as f64;
     let lanes = config.apps.get(&campaign.app).into_iter().flat_map(|app| app.settings()).map(|settings| {
-        let devices =
-            import.sum.reach.by_provider.get(&settings.provider()).map_or(0.0, |&count| count as f64 * left);
+        let devices = import
+            .summary
+            .reach
+            .by_provider
+            .get(&settings.provider())
+            .map_or(0.0, |&count| count as f64 * left);
         let ramp_up = if campaign.status.started_at.is_some() { Duration::ZERO } else { settings.ramp_up() };
         seconds_with_ramp(devices / f64::from(settings.rate().get()), ramp_up.as_secs_f64())
     });
@@ -48,14 +52,8 @@ pub fn forecast(config: &Config, report: &Report, start: Time, rate: Option<i64>
     Forecast { starts_at: start, ends_at }
 }
 
-/// The campaign's own rate that spreads it over `duration`.
-pub fn rate_to_spread(report: &Report, duration: Duration) -> NonZeroU32 {
-    NonZeroU32::new((devices(report) as f64 / duration.as_secs_f64()).ceil() as u32)
-        .unwrap_or(NonZeroU32::MIN)
-}
-
-fn devices(report: &Report) -> u64 {
-    report.import.sum.reach.by_provider.values().sum()
+pub(super) fn devices(report: &CampaignReport) -> u64 {
+    report.import.summary.reach.by_provider.values().sum()
 }
 
 /// How long what takes `seconds` at the full rate takes when the rate rises from a tenth over `ramp_up`.
@@ -79,7 +77,8 @@ pub async fn progress(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Vec<P
 impl Locked {
     /// Notes that the campaign has just sent something, and now and then how much it has so far.
     pub async fn note_sending(&mut self) -> anyhow::Result<()> {
-        let (status, counts) = (&mut self.campaign.status, self.campaign.counts);
+        let status = &mut self.campaign.status;
+        let counts = self.campaign.counts;
         let age = self.now.since(status.started_at.unwrap_or(self.now));
         let interval = 1000 * (age.as_secs() / SAMPLES).next_power_of_two() as i64;
         if self.now.0 / interval > status.sampled_at.0 / interval {

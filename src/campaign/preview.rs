@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::Context;
 use bytes::Bytes;
 use fanfare_providers::Message;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{Campaign, CampaignId, Composer, Content, Row, Script, report::find};
+use super::{CompiledContent, Composer, RecipientRow, report::find};
 use crate::{
     Fanfare, Msisdn, Provider, Refusal,
-    import::{List, ListId},
+    audience::list,
+    model::{Campaign, CampaignId, Content, ListId, Unrenderable},
 };
 
 const ROWS: usize = 5;
@@ -25,69 +26,66 @@ pub struct Example {
     pub reason: Option<String>,
 }
 
-/// Recipients whose personal text cannot be sent, and who will fail with this reason.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Unfit {
-    pub reason: String,
-    pub recipients: u64,
-}
-
-pub(crate) async fn find_list(fanfare: &Fanfare, id: ListId) -> anyhow::Result<List> {
-    Ok(fanfare.store.list(id).await?.ok_or(Refusal::NotFound(format!("list {id}")))?)
-}
-
 /// The content as the list's first recipients would get it.
 pub async fn preview(fanfare: &Fanfare, list: ListId, content: &Content) -> anyhow::Result<Vec<Example>> {
-    let script = Script::compile(content, Some(&find_list(fanfare, list).await?.sum.columns))?;
+    let compiled =
+        CompiledContent::compile(content, Some(&list::find(fanfare, list).await?.summary.columns))?;
     let example = |(msisdn, cells): (_, Option<String>)| {
-        let filled = script.content_for(content, Row { msisdn, cells: cells.as_deref() });
+        let filled = compiled.content_for(content, RecipientRow { msisdn, cells: cells.as_deref() });
         Example { msisdn, reason: filled.clone().err(), content: filled.ok() }
     };
-    Ok(fanfare.store.rows_after(list, Msisdn(0), ROWS).await?.into_iter().map(example).collect())
+    Ok(fanfare.store.rows_after(list, Msisdn::BEFORE_ALL, ROWS).await?.into_iter().map(example).collect())
 }
 
 /// Refuses a column that the list lacks, and tries personal text on every row.
-pub(super) async fn find_unfit(
+pub(super) async fn find_unrenderable(
     fanfare: &Fanfare,
     app: &str,
     kind: &str,
     list: ListId,
     content: &Content,
-) -> anyhow::Result<Vec<Unfit>> {
-    let script = Script::compile(content, Some(&find_list(fanfare, list).await?.sum.columns))?;
+) -> anyhow::Result<Vec<Unrenderable>> {
+    let compiled =
+        CompiledContent::compile(content, Some(&list::find(fanfare, list).await?.summary.columns))?;
     let model = content.clone().message("0".into(), fanfare.config.kind(kind)?, fanfare.store.now());
-    let composer = |settings| Composer::new(script.clone(), &settings, &model);
+    let composer = |settings| Composer::new(compiled.clone(), &settings, &model);
     let composers: Vec<_> = fanfare.config.app(Some(app))?.1.settings().map(composer).collect();
 
-    let (mut unfit, mut after) = (BTreeMap::<String, u64>::new(), script.is_personal().then_some(Msisdn(0)));
+    let mut unrenderable = BTreeMap::<String, u64>::new();
+    let mut after = compiled.is_personal().then_some(Msisdn::BEFORE_ALL);
     while let Some(from) = after {
         let rows = fanfare.store.rows_after(list, from, PAGE).await?;
         after = rows.last().map(|(msisdn, _)| *msisdn);
         for (msisdn, cells) in &rows {
-            let row = Row { msisdn: *msisdn, cells: cells.as_deref() };
+            let row = RecipientRow { msisdn: *msisdn, cells: cells.as_deref() };
             if let Some(reason) = composers.iter().find_map(|composer| composer.payload(row).err()) {
-                *unfit.entry(reason).or_default() += 1;
+                *unrenderable.entry(reason).or_default() += 1;
             }
         }
     }
-    Ok(unfit.into_iter().map(|(reason, recipients)| Unfit { reason, recipients }).collect())
+    Ok(unrenderable.into_iter().map(|(reason, recipients)| Unrenderable { reason, recipients }).collect())
 }
 
 impl Campaign {
-    pub(crate) async fn script(&self, fanfare: &Fanfare) -> anyhow::Result<Script> {
-        Ok(Script::compile(&self.content, Some(&find_list(fanfare, self.list_id).await?.sum.columns))?)
+    pub(crate) async fn compile(&self, fanfare: &Fanfare) -> anyhow::Result<CompiledContent> {
+        Ok(CompiledContent::compile(
+            &self.content,
+            Some(&list::find(fanfare, self.list_id).await?.summary.columns),
+        )?)
     }
 
     /// The message as `to` would get it or, for a number that is not on the list, as the first who can.
     pub(super) async fn message_to(&self, fanfare: &Fanfare, to: Option<Msisdn>) -> anyhow::Result<Message> {
-        let script = self.script(fanfare).await?;
+        let compiled = self.compile(fanfare).await?;
         let mut rows = fanfare.store.rows_after(self.list_id, Msisdn(to.map_or(0, |to| to.0 - 1)), 1).await?;
         rows.retain(|(msisdn, _)| Some(*msisdn) == to);
-        rows.extend(fanfare.store.rows_after(self.list_id, Msisdn(0), PAGE).await?);
+        rows.extend(fanfare.store.rows_after(self.list_id, Msisdn::BEFORE_ALL, PAGE).await?);
         let content = rows
             .iter()
             .find_map(|(msisdn, cells)| {
-                script.content_for(&self.content, Row { msisdn: *msisdn, cells: cells.as_deref() }).ok()
+                compiled
+                    .content_for(&self.content, RecipientRow { msisdn: *msisdn, cells: cells.as_deref() })
+                    .ok()
             })
             .context(Refusal::Conflict("none of the list's first rows gives a whole text".into()))?;
         let now = fanfare.store.now();

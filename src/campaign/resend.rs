@@ -5,27 +5,17 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    CampaignId, Counts, Fate, Locked,
-    delivery::{Delivery, Outcome, of_number, recipient_state},
-    share::{Entry, Share},
+use super::Locked;
+use crate::{
+    Msisdn, Store,
+    model::{
+        Batch, CampaignId, Counts, Delivery, DeliveryState, DeviceId, Outcome, PendingDelivery, Resend,
+        of_number, recipient_state,
+    },
 };
-use crate::{Msisdn, Store, device::DeviceId};
 
 /// Small enough for one transaction to hold SQLite only briefly.
 const PAGE: usize = 1000;
-
-/// Whom a retry sends to again.
-#[derive(Clone, Copy, Debug, Default, PartialEq, sqlx::FromRow)]
-pub struct Resend {
-    #[sqlx(rename = "resends_failed")]
-    pub failed: bool,
-    #[sqlx(rename = "resends_unconfirmed")]
-    pub unconfirmed: bool,
-    /// The last number that has been put into shares, until all have.
-    #[sqlx(rename = "resends_from")]
-    pub from: Option<Msisdn>,
-}
 
 /// Some of a campaign's deliveries, in key order.
 struct Page {
@@ -36,7 +26,7 @@ struct Page {
 
 impl Resend {
     pub(super) fn of(failed: bool, unconfirmed: bool) -> Self {
-        Self { failed, unconfirmed, from: (failed || unconfirmed).then_some(Msisdn(0)) }
+        Self { failed, unconfirmed, from: (failed || unconfirmed).then_some(Msisdn::BEFORE_ALL) }
     }
 
     /// The recipients whom it would send to, by their present state.
@@ -53,7 +43,7 @@ impl Resend {
         Ok(counts)
     }
 
-    /// Puts the next page into shares, unless another worker has. Nothing is sent until the last page is in,
+    /// Puts the next page into batches, unless another worker has. Nothing is sent until the last page is in,
     /// or this would meet the retry's own failures and queue them again.
     pub async fn queue_page(self, store: &Store, id: CampaignId, revision: i64) -> anyhow::Result<()> {
         let Some(from) = self.from else { return Ok(()) };
@@ -69,8 +59,8 @@ impl Resend {
         locked.commit().await
     }
 
-    fn states(self) -> Vec<Fate> {
-        let states = [(Fate::Failed, self.failed), (Fate::Unconfirmed, self.unconfirmed)];
+    fn states(self) -> Vec<DeliveryState> {
+        let states = [(DeliveryState::Failed, self.failed), (DeliveryState::Unconfirmed, self.unconfirmed)];
         states.into_iter().filter_map(|(state, is_wanted)| is_wanted.then_some(state)).collect()
     }
 
@@ -82,7 +72,9 @@ impl Resend {
             .filter(|recipient| states.contains(&recipient_state(*recipient)))
             .flatten()
             .filter(|old| states.contains(&old.outcome.state))
-            .filter(|old| devices.binary_search(&(old.msisdn, old.device)).is_ok())
+            .filter(|old| {
+                old.device.is_some_and(|device| devices.binary_search(&(old.msisdn, device)).is_ok())
+            })
             .cloned()
             .collect();
         Page { recorded, to_resend }
@@ -94,39 +86,41 @@ fn numbers(devices: &[(Msisdn, DeviceId)]) -> Vec<Msisdn> {
 }
 
 impl Locked {
-    /// Puts `ended` deliveries into new shares: as resends, or else as waiting. No leased share may hold them.
+    /// Puts `ended` deliveries into new batches: as resends, or else as waiting. No leased batch may hold them.
     pub(super) async fn requeue(
         &mut self,
         recorded: &[Delivery],
         mut ended: Vec<Delivery>,
         is_resend: bool,
     ) -> anyhow::Result<()> {
-        let mut by_provider = BTreeMap::<_, Vec<_>>::new();
+        let mut by_provider = BTreeMap::<_, Vec<PendingDelivery>>::new();
         for delivery in &mut ended {
             let outcome = &mut delivery.outcome;
-            // Leases are numbered within a share, so the old number could pass for an answer in the new one.
-            (outcome.lease, outcome.failed_once) = (0, false);
+            // Leases are numbered within a batch, so the old number could pass for an answer in the new one.
+            outcome.lease = 0;
+            outcome.failed_once = false;
             outcome.will_resend = is_resend;
             if !is_resend {
-                outcome.state = Fate::Waiting;
+                outcome.state = DeliveryState::Waiting;
             }
             if let Some(provider) = outcome.provider {
-                by_provider.entry(provider).or_default().push(Entry::resuming(delivery));
+                by_provider.entry(provider).or_default().extend(PendingDelivery::resuming(delivery));
             }
         }
         for (provider, entries) in by_provider {
-            self.add_share(&Share { is_resend, ..Share::new(self.campaign.id, provider, entries) }).await?;
+            self.add_batch(&Batch { is_resend, ..Batch::new(self.campaign.id, provider, entries) }).await?;
         }
-        self.record(recorded, ended).await
+        self.record_outcomes(recorded, ended).await
     }
 }
 
 impl Outcome {
     /// What to store for a resend that came to this, over the `earlier` outcome.
     pub fn over(self, earlier: &Self) -> Self {
-        let will_resend = self.state == Fate::Waiting;
+        let will_resend = self.state == DeliveryState::Waiting;
         // A failure now does not show that the earlier request failed.
-        let may_have_it = earlier.state == Fate::Unconfirmed && self.state > Fate::Unconfirmed;
+        let may_have_it =
+            earlier.state == DeliveryState::Unconfirmed && self.state > DeliveryState::Unconfirmed;
         if !will_resend && !may_have_it {
             return self;
         }
@@ -143,7 +137,7 @@ impl Outcome {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Time, campaign::Fate::*};
+    use crate::{Time, model::DeliveryState::*};
 
     #[test]
     fn a_resend_never_hides_that_the_message_may_have_arrived() {

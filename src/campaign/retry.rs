@@ -2,28 +2,27 @@
 //!
 //! Asking is one commit, which changes no recipient's outcome. The workers then [`resend`](super::resend).
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{Campaign, CampaignId, Change, Report, State::*, report::find, resend::Resend};
-use crate::{Fanfare, Refusal};
+use super::{CampaignReport, Change, report::find};
+use crate::{
+    Fanfare, Refusal,
+    model::{Campaign, CampaignId, Resend, State::*},
+};
 
 /// Whom to send to again. With neither choice, it is those who failed.
-#[derive(Clone, Copy, Debug, Default, Deserialize, clap::Args, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
-#[group(skip)]
 pub struct Retry {
     /// Add the unconfirmed, who may then get it twice
-    #[arg(long)]
     pub unconfirmed: bool,
     /// Send a cancelled or expired campaign to those who were never sent it, instead of to the failed
-    #[arg(long)]
     pub unsent: bool,
 }
 
-#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[derive(Debug)]
 pub struct Retried {
-    #[serde(flatten)]
-    pub report: Report,
+    pub report: CampaignReport,
     /// How many recipients it will be sent to.
     pub retried: i64,
     pub may_get_it_twice: i64,
@@ -34,7 +33,7 @@ pub async fn retry(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Re
     let allowed: &[_] = if whom.unsent { &[Cancelled, Expired] } else { &[Done, Cancelled, Expired] };
     seen.status.expect(allowed, "retried in that way")?;
     seen.expect_rows()?;
-    if fanfare.store.has_leased_shares(id).await? {
+    if fanfare.store.has_leased_batches(id).await? {
         let message =
             "the campaign's last sends are not accounted for yet; try again once a worker has done that";
         return Err(Refusal::Conflict(message.into()).into());
@@ -56,7 +55,7 @@ pub async fn retry(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Re
         return Err(Refusal::Conflict(why_nobody(campaign, whom)).into());
     }
     change.locked.tx.delete_resends(id).await?;
-    change.locked.tx.shelve_shares(id, !whom.unsent).await?;
+    change.locked.tx.shelve_batches(id, !whom.unsent).await?;
     if !whom.unsent {
         // They are among the failed, and their next answers will tell.
         change.locked.tx.clear_suspects(id).await?;
@@ -64,7 +63,8 @@ pub async fn retry(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Re
     let now = change.locked.now;
     let status = change.status();
     status.returns_to = (!whom.unsent).then_some(status.state);
-    (status.retrying, status.resend) = (Some(retried), resend);
+    status.retrying = Some(retried);
+    status.resend = resend;
     // Asking for a retry overrides an expiry that has passed.
     status.expires_at = status.expires_at.filter(|&expires_at| expires_at > now);
     status.stalled_ms = 0;

@@ -6,11 +6,15 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    CampaignId, Fate, Locked,
-    delivery::{DeadToken, Delivery, of_device},
+use super::Locked;
+use crate::{
+    Provider, Store,
+    model::{
+        CampaignId, DeadToken, Delivery,
+        DeliveryState::{Failed, Unconfirmed},
+        DeviceId, of_device,
+    },
 };
-use crate::{Provider, Store};
 
 /// A real list has a few bad tokens, and a small list may have a large part of them.
 const ALWAYS_ALLOWED: i64 = 100;
@@ -20,16 +24,8 @@ fn is_over_ceiling(suspects: i64, devices: i64) -> bool {
     suspects > ALWAYS_ALLOWED.max(devices / 10)
 }
 
-/// The end of a hold's reason, where the devices may be at fault.
-pub fn how_to_accept(id: CampaignId) -> String {
-    format!(
-        "If the set-up and the text are right, go on with `fanfare campaign resume {id} --accept-refusals`, \
-         which fails these devices and retires those whose token is called bad"
-    )
-}
-
 impl Locked {
-    /// Takes note of one provider's deliveries that have just been recorded as failed. If that makes too many,
+    /// Takes note of one provider's deliveries that have just been refused. If that makes too many,
     /// it holds the provider and returns why.
     pub async fn add_suspects(
         &mut self,
@@ -38,9 +34,9 @@ impl Locked {
         failed: &[Delivery],
     ) -> anyhow::Result<Option<String>> {
         let id = self.campaign.id;
-        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        let mut by_reason = BTreeMap::<_, Vec<DeviceId>>::new();
         for Delivery { device, outcome, .. } in failed {
-            by_reason.entry(outcome.reason.as_deref().unwrap_or_default()).or_default().push(*device);
+            by_reason.entry(outcome.reason.as_deref().unwrap_or_default()).or_default().extend(*device);
         }
         for (reason, devices) in &by_reason {
             self.tx.add_suspects(id, provider, reason, devices).await?;
@@ -51,9 +47,9 @@ impl Locked {
             return Ok(None);
         };
         let reason = format!(
-            "{suspects} of its {devices} devices so far were refused, and none of them is retired: {}. {}",
-            last.outcome.reason.as_deref().unwrap_or_default(),
-            how_to_accept(id)
+            "over a tenth of its devices so far were refused ({suspects} when it was stopped), and none of them is \
+             retired: {}",
+            last.outcome.reason.as_deref().unwrap_or_default()
         );
         self.tx.add_hold(id, provider, &reason, Some((fingerprint, last.outcome.version))).await?;
         Ok(Some(reason))
@@ -70,13 +66,15 @@ pub async fn settle(store: &Store, id: CampaignId, revision: i64) -> anyhow::Res
     let suspects = locked.tx.take_suspects(id, PAGE).await?;
     let numbers: Vec<_> = suspects.iter().filter_map(|suspect| suspect.msisdn).collect();
     let recorded = locked.tx.deliveries_to(id, &numbers).await?;
-    let (mut spared, mut dead) = (Vec::new(), Vec::new());
+    let mut spared = Vec::new();
+    let mut dead = Vec::new();
     for suspect in &suspects {
         let delivery = suspect.msisdn.and_then(|msisdn| of_device(&recorded, msisdn, suspect.device));
-        match delivery.filter(|delivery| delivery.outcome.state == Fate::Failed) {
-            Some(delivery) if suspect.is_spared => spared.push(delivery.clone()),
-            Some(delivery) => dead.push(DeadToken::of(delivery, None)),
-            None => {}
+        match delivery.map(|delivery| (delivery, delivery.outcome.state)) {
+            // A resend that is refused leaves an unconfirmed delivery so.
+            Some((delivery, Failed | Unconfirmed)) if suspect.is_spared => spared.push(delivery.clone()),
+            Some((delivery, Failed)) => dead.extend(DeadToken::of(delivery, None)),
+            _ => {}
         }
     }
     locked.tx.retire_dead(&dead, Some(id), locked.now).await?;
@@ -84,8 +82,13 @@ pub async fn settle(store: &Store, id: CampaignId, revision: i64) -> anyhow::Res
         // Another worker may have just read that nothing is left. This makes it read again.
         locked.campaign.status.revision += 1;
     }
-    let is_resend = locked.campaign.status.returns_to.is_some();
-    locked.requeue(&recorded, spared, is_resend).await?;
+    let is_retry = locked.campaign.status.returns_to.is_some();
+    let (resends, first_sends) =
+        spared.into_iter().partition(|it| is_retry || it.outcome.state == Unconfirmed);
+    locked.requeue(&recorded, resends, true).await?;
+    // The first may have changed a sibling's row, and the counts go by what is recorded.
+    let recorded = locked.tx.deliveries_to(id, &numbers).await?;
+    locked.requeue(&recorded, first_sends, false).await?;
     if suspects.len() < PAGE {
         locked.tx.clear_suspects(id).await?;
     }

@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use crate::model::Remedy;
+
 #[derive(Clone, Debug)]
 pub struct Template(Vec<Piece>);
 
@@ -14,13 +16,26 @@ enum Piece {
     Value { name: String, column: usize, default: Option<String>, is_url_encoded: bool },
 }
 
+/// Why a text cannot be used.
+#[derive(Debug)]
+pub struct Unusable {
+    pub message: String,
+    pub remedy: Option<Remedy>,
+}
+
+impl From<String> for Unusable {
+    fn from(message: String) -> Self {
+        Self { message, remedy: None }
+    }
+}
+
 impl Template {
     /// `column` finds a name's position among the cells, or says why it cannot.
-    pub fn parse(mut text: &str, column: impl Fn(&str) -> Result<usize, String>) -> Result<Self, String> {
+    pub fn parse(mut text: &str, column: impl Fn(&str) -> Result<usize, Unusable>) -> Result<Self, Unusable> {
         let mut pieces = Vec::new();
         while let Some((before, rest)) = text.split_once("{{") {
             let unclosed = r#"a {{ is not closed; for the braces themselves, write {{ "{{" }}"#;
-            let (place, after) = split_outside_quotes(rest, "}}").ok_or(unclosed)?;
+            let (place, after) = split_outside_quotes(rest, "}}").ok_or_else(|| unclosed.to_owned())?;
             pieces.extend([Piece::Text(before.into()), Piece::parse(place.trim(), &column)?]);
             text = after;
         }
@@ -60,14 +75,15 @@ impl Template {
 }
 
 impl Piece {
-    fn parse(place: &str, column: impl Fn(&str) -> Result<usize, String>) -> Result<Self, String> {
+    fn parse(place: &str, column: impl Fn(&str) -> Result<usize, Unusable>) -> Result<Self, Unusable> {
         if let Some(text) = unquoted(place) {
             return Ok(Self::Text(text.into()));
         }
         let mut parts = std::iter::successors(Some(next_part(place)), |(_, rest)| rest.map(next_part))
             .map(|(part, _)| part);
         let name = parts.next().unwrap_or_default();
-        let (mut default, mut is_url_encoded) = (None, false);
+        let mut default = None;
+        let mut is_url_encoded = false;
         for filter in parts {
             let argument = filter.strip_prefix("default(").and_then(|rest| rest.strip_suffix(')'));
             match argument.and_then(|argument| unquoted(argument.trim())) {
@@ -76,7 +92,8 @@ impl Piece {
                 None => {
                     return Err(format!(
                         r#"{filter:?} is not a filter; there are default("text") and urlencode"#
-                    ));
+                    )
+                    .into());
                 }
             }
         }
@@ -107,8 +124,9 @@ mod tests {
     use super::*;
 
     fn fill(template: &str, value: &str) -> Result<String, String> {
-        let column = |name: &str| if name == "First name" { Ok(0) } else { Err(format!("no {name}")) };
-        Template::parse(template, column)?
+        let column = |name: &str| if name == "First name" { Ok(0) } else { Err(format!("no {name}").into()) };
+        Template::parse(template, column)
+            .map_err(|unusable| unusable.message)?
             .fill(|_| value)
             .map(Into::into)
             .map_err(|name| format!("empty {name}"))

@@ -1,28 +1,28 @@
 //! Sends a campaign's payload to a few phones, outside the campaign.
 
 use bytes::Bytes;
-use fanfare_providers::{Message, Verdict};
+use fanfare_providers::{Message, Verdict, one_off};
 use serde::{Deserialize, Serialize};
 
-use super::{Campaign, CampaignId, report::find};
-use crate::{Fanfare, Msisdn, Provider, Refusal, one_off};
+use super::report::find;
+use crate::{
+    Fanfare, Msisdn, Provider, Refusal,
+    model::{Campaign, CampaignId},
+};
 
 /// More than this is a campaign, and should be accounted for as one.
 const MOST_NUMBERS: usize = 20;
 /// One for all tests, because Firebase reports only 100 labels a day.
 const ANALYTICS_LABEL: &str = "test";
 
-#[derive(Clone, Debug, Default, Deserialize, clap::Args, utoipa::ToSchema)]
+#[derive(Clone, Debug, Default, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
 pub struct TestTarget {
-    /// Send to this number's devices; may be repeated
-    #[arg(long, value_name = "NUMBER", required_unless_present = "token")]
+    /// Send to these numbers' devices
     pub to: Vec<String>,
     /// Send to this token, whether or not it is registered
-    #[arg(long, requires = "provider")]
     pub token: Option<String>,
     /// The token's provider: fcm, huawei or apns
-    #[arg(long, requires = "token")]
     pub provider: Option<Provider>,
 }
 
@@ -39,7 +39,8 @@ pub struct TestAnswer {
 }
 
 pub async fn test(fanfare: &Fanfare, id: CampaignId, target: &TestTarget) -> anyhow::Result<Vec<TestAnswer>> {
-    let (config, campaign) = (&fanfare.config, find(fanfare, id).await?);
+    let config = &fanfare.config;
+    let campaign = find(fanfare, id).await?;
     let devices = devices(fanfare, &campaign, target).await?;
     if campaign.lacks_approval(config) {
         let test_phones = fanfare.store.test_phones().await?;
@@ -56,7 +57,8 @@ pub async fn test(fanfare: &Fanfare, id: CampaignId, target: &TestTarget) -> any
         devices.iter().map(|(to, provider, _)| (to.map(|to| format!("{to:?}")), provider)).collect();
     fanfare.audit_alone("campaign.test", &format!("campaign {id}"), (), whom).await?;
 
-    let (network, mut answers) = (config.network()?, Vec::new());
+    let network = config.network()?;
+    let mut answers = Vec::new();
     for settings in config.app(Some(&campaign.app))?.1.settings() {
         let devices: Vec<_> =
             devices.iter().filter(|(_, provider, _)| *provider == settings.provider()).collect();
@@ -114,7 +116,7 @@ async fn devices(
         if targets.is_empty() {
             return Err(Refusal::invalid(
                 "to",
-                format!("{number} has no device; register one, or test a --token"),
+                format!("{number} has no device; register one, or test a token"),
             )
             .into());
         }

@@ -3,11 +3,11 @@
 use clap::{Args, Subcommand};
 use jiff::tz::TimeZone;
 
-use super::{Global, terminal::print_stream};
+use super::{Global, terminal::print_export};
 use crate::{
-    Fanfare, Refusal,
-    audit::{self, Entry, Filter},
-    device::parse_time,
+    Config, Fanfare, Refusal,
+    model::{AuditEntry, AuditFilter},
+    observe::audit::{self, AuditQuery},
 };
 
 #[derive(Subcommand)]
@@ -47,26 +47,27 @@ impl Command {
         let zone = &fanfare.config.time_zone;
         match self {
             Self::List { filter, limit } => {
-                let entries = audit::list(fanfare, &filter.read(zone)?, None, limit).await?;
+                let entries = audit::list(fanfare, &filter.read(&fanfare.config)?, None, limit).await?;
                 global.print(&entries, |entries| match entries.as_slice() {
                     [] => "No entries.".into(),
                     entries => entries.iter().map(|entry| describe(entry, zone)).collect(),
                 })
             }
-            Self::Export(filter) => print_stream(audit::export(fanfare, filter.read(zone)?)).await,
+            Self::Export(filter) => {
+                print_export(fanfare, audit::export(fanfare, filter.read(&fanfare.config)?)).await
+            }
         }
     }
 }
 
 impl FilterArgs {
-    fn read(self, zone: &TimeZone) -> Result<Filter, Refusal> {
-        let time = |field, text: Option<String>| text.map(|text| parse_time(field, &text, zone)).transpose();
+    fn read(self, config: &Config) -> Result<AuditFilter, Refusal> {
         let Self { actor, action, subject, since, until } = self;
-        Ok(Filter { actor, action, subject, since: time("since", since)?, until: time("until", until)? })
+        AuditQuery { actor, action, subject, since, until }.read(config)
     }
 }
 
-fn describe(Entry { at, actor, action, subject, old, new, .. }: &Entry, zone: &TimeZone) -> String {
+fn describe(AuditEntry { at, actor, action, subject, old, new, .. }: &AuditEntry, zone: &TimeZone) -> String {
     let values = [("old", old), ("new", new)].into_iter().filter(|(_, value)| !value.0.is_null());
     let values: String = values.map(|(label, value)| format!("    {label} {value}\n")).collect();
     format!("{}  {actor}  {action}  {subject}\n{values}", at.in_zone(zone))

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, net::SocketAddr, num::NonZeroU32, path::Path, time::Duration};
 
 use anyhow::ensure;
-use fanfare_providers::sandbox::{Options, Sandbox};
+use fanfare_reader::Source;
+use fanfare_sandbox::{Options, Population, Sandbox};
 use indicatif::HumanCount;
 use tokio_util::sync::CancellationToken;
 
@@ -13,11 +14,11 @@ use super::{
 };
 use crate::{
     Config, Fanfare, Live, access,
-    campaign::{Content, NewCampaign, State, Timing},
-    daemon, device,
-    import::{self, List, Source},
+    audience::{device, list},
+    campaign::{NewCampaign, Timing},
+    daemon,
     jobs::Until,
-    population::Population,
+    model::{Content, List, State},
     web,
 };
 
@@ -72,7 +73,7 @@ impl Demo {
             }
         };
         let (report, ()) = tokio::try_join!(watch, daemon::work(&fanfare, &[], Until::Stopped, &stop))?;
-        global.print(&report, |report| summary::campaign(report, &fanfare.config.time_zone))?;
+        super::campaign::print(global, &fanfare, &report)?;
         ensure!(report.campaign.status.state == State::Done, "the campaign did not finish");
         Ok(())
     }
@@ -89,7 +90,8 @@ fn settings(sandbox: &Sandbox, folder: &Path) -> anyhow::Result<Config> {
 
 async fn import(fanfare: &Fanfare, folder: &Path, population: Population) -> anyhow::Result<List> {
     eprintln!("Importing {} made-up numbers and their devices", HumanCount(population.size as u64));
-    let (devices, numbers) = (folder.join("devices.csv"), folder.join(LIST));
+    let devices = folder.join("devices.csv");
+    let numbers = folder.join(LIST);
     population.write_devices(&devices)?;
     population.write_list(&numbers)?;
     run_job(fanfare, "device.import", async |progress| {
@@ -97,7 +99,7 @@ async fn import(fanfare: &Fanfare, folder: &Path, population: Population) -> any
     })
     .await?;
     run_job(fanfare, "list.import", async |progress| {
-        import::list(fanfare, APP, Source::path(&numbers)?, &Default::default(), progress).await
+        list::import(fanfare, APP, Source::path(&numbers)?, &Default::default(), progress).await
     })
     .await
 }
@@ -120,7 +122,7 @@ async fn serve(fanfare: &Fanfare, list: List, file: &Path) -> anyhow::Result<()>
     let password = format!("{:016x}", rand::random::<u64>());
     access::add_user(fanfare, ADMIN, None, &password).await?;
 
-    let rate = NonZeroU32::new(list.sum.total.div_ceil(SECONDS_TO_WATCH).try_into()?);
+    let rate = NonZeroU32::new(list.summary.total.div_ceil(SECONDS_TO_WATCH).try_into()?);
     NewCampaign { rate, ..weekend_bundle() }.create(fanfare, list.id, None).await?;
     let tomorrow = Timing {
         at: Some((fanfare.store.now() + Duration::from_hours(24)).to_string()),
@@ -139,7 +141,8 @@ async fn serve(fanfare: &Fanfare, list: List, file: &Path) -> anyhow::Result<()>
         summary::facts(to_try)
     );
 
-    let (live, stop) = (Live::new(fanfare), CancellationToken::new());
+    let live = Live::new(fanfare);
+    let stop = CancellationToken::new();
     let until_signal = async {
         let _stop = stop.clone().drop_guard();
         Ok(stop_signal().await?)

@@ -2,20 +2,21 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::{ArgGroup, Args, Subcommand};
+use fanfare_reader::date::DateOrder;
 use indicatif::HumanCount;
 use jiff::tz::TimeZone;
 
 use super::{
     Global,
     list::{ReadingArgs, count_line, source},
-    terminal::{print_stream, run_job},
+    terminal::{print_export, run_job},
 };
 use crate::{
     Provider,
-    device::{
-        self, Columns, DateOrder, Device, Filter, Import, ImportOptions, Removal, Restoration, parse_time,
-    },
+    audience::device::{self, Columns, DeviceImport, DeviceQuery, ImportOptions, Removal, Restoration},
+    model::{CampaignId, Device},
 };
 
 const PROBLEMS_SHOWN: usize = 10;
@@ -50,7 +51,7 @@ pub enum Command {
     Restore {
         /// Those of the tokens that this campaign found dead
         #[arg(long, group = "which", value_name = "ID")]
-        campaign: Option<i64>,
+        campaign: Option<CampaignId>,
         /// Those that `import --full` has made since then
         #[arg(long, group = "which", value_name = "TIME")]
         missing_since: Option<String>,
@@ -98,18 +99,20 @@ pub struct ImportArgs {
 impl Command {
     pub(super) async fn run(self, global: &Global) -> anyhow::Result<()> {
         let fanfare = &global.open().await?;
-        let (config, zone) = (&fanfare.config, &fanfare.config.time_zone);
+        let config = &fanfare.config;
+        let zone = &fanfare.config.time_zone;
         let (app, _) = config.app(global.app.as_deref())?;
         match self {
             Self::Import(args) => {
-                let (source, options) = (source(&args.file)?, args.options());
+                let source = source(&args.file)?;
+                let options = args.options();
                 let import =
                     async |progress: &_| device::import(fanfare, app, source, &options, progress).await;
                 global.print(&run_job(fanfare, "device.import", import).await?, describe_import)
             }
             Self::Export { retired, since } => {
-                let since = since.map(|text| parse_time("since", &text, zone)).transpose()?;
-                print_stream(device::export(fanfare, app, Filter { retired, since, campaign: None })).await
+                let export = device::export(fanfare, app, DeviceQuery { retired, since, campaign: None })?;
+                print_export(fanfare, export).await
             }
             Self::Show { number } => {
                 let msisdn = config.number("number", &number)?;
@@ -138,8 +141,8 @@ impl Command {
             }
             Self::Restore { campaign, missing_since } => {
                 let restoration = match missing_since {
-                    Some(text) => Restoration::MissingSince(parse_time("missing_since", &text, zone)?),
-                    None => Restoration::Campaign(campaign.unwrap_or_default()),
+                    Some(text) => Restoration::MissingSince(config.time("missing_since", &text)?),
+                    None => Restoration::Campaign(campaign.context("name a campaign or a time")?),
                 };
                 let restore = async |progress: &_| device::restore(fanfare, app, restoration, progress).await;
                 global.print(&run_job(fanfare, "device.restore", restore).await?, |report| {
@@ -162,7 +165,8 @@ impl ImportArgs {
             device_id: self.device_id_column,
         };
         let Self { provider, date_order, full, confirm, .. } = self;
-        let (file, map) = (self.reading.options(), self.map.into_iter().collect());
+        let file = self.reading.options();
+        let map = self.map.into_iter().collect();
         ImportOptions { file, columns, provider, map, date_order, full, confirm }
     }
 }
@@ -177,7 +181,7 @@ fn mapping(text: &str) -> Result<(String, Provider), String> {
     Ok((name.into(), provider(target)?))
 }
 
-fn describe_import(report: &Import) -> String {
+fn describe_import(report: &DeviceImport) -> String {
     let counts = [
         (report.added, "  added"),
         (report.moved, "  moved to another number"),

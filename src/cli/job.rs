@@ -41,7 +41,8 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, global: &Global, fanfare: &Fanfare) -> anyhow::Result<()> {
-        let (jobs, zone) = (fanfare.jobs(), &fanfare.config.time_zone);
+        let jobs = fanfare.jobs();
+        let zone = &fanfare.config.time_zone;
         let job = match self {
             Self::List { state, limit } => {
                 return global.print(&jobs.list(state, None, limit).await?, |jobs| table(jobs, zone));
@@ -60,7 +61,8 @@ impl Command {
 
 fn table(jobs: &[Record], zone: &TimeZone) -> String {
     let row = |job: &Record| {
-        let (state, asked) = (job.state.as_ref(), job.created_at.in_zone(zone));
+        let state = job.state.as_ref();
+        let asked = job.created_at.in_zone(zone);
         format!("{:>7}  {state:<17}{:<18}{asked}  {}\n", job.id, job.kind, job.asked_by)
     };
     if jobs.is_empty() { "No jobs.".into() } else { jobs.iter().map(row).collect() }

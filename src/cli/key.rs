@@ -4,8 +4,8 @@ use clap::Subcommand;
 
 use super::Global;
 use crate::{
-    Fanfare,
-    access::{self, Key, Scope},
+    Fanfare, access,
+    model::{Key, Scope},
 };
 
 #[derive(Subcommand)]
@@ -14,7 +14,7 @@ pub enum Command {
     Add {
         /// What the audit log will call it
         name: String,
-        #[arg(long)]
+        #[arg(long, value_parser = super::one_of::<Scope>())]
         scope: Scope,
     },
     /// List the keys

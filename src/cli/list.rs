@@ -1,4 +1,4 @@
-//! The flags that say how to read a file, and the sum of a list for people.
+//! The flags that say how to read a file, and the summary of a list for people.
 
 use std::{
     io,
@@ -6,9 +6,10 @@ use std::{
 };
 
 use clap::Args;
+use fanfare_reader::{Options, Source};
 use indicatif::HumanCount;
 
-use crate::import::{Options, Source, Sum};
+use crate::model::ImportSummary;
 
 #[derive(Args)]
 pub struct ListArgs {
@@ -62,8 +63,8 @@ pub fn source(path: &Path) -> anyhow::Result<Source> {
 }
 
 /// Where the rows went, as a sum that can be checked by eye.
-pub fn describe_sum(sum: &Sum) -> String {
-    let reach = &sum.reach;
+pub fn describe_summary(summary: &ImportSummary) -> String {
+    let reach = &summary.reach;
     let devices =
         reach.by_provider.iter().map(|(provider, count)| format!("{} {provider}", HumanCount(*count)));
     let reachable = match devices.collect::<Vec<_>>().join(", ") {
@@ -71,9 +72,9 @@ pub fn describe_sum(sum: &Sum) -> String {
         devices => format!("reachable (devices: {devices})"),
     };
     let mut lines = vec![
-        count_line(sum.rows, "rows"),
-        count_line(sum.rejected, "  rejected"),
-        count_line(sum.duplicates, "  duplicates"),
+        count_line(summary.rows, "rows"),
+        count_line(summary.rejected, "  rejected"),
+        count_line(summary.duplicates, "  duplicates"),
         count_line(reach.no_device, "  no device"),
         count_line(reach.reachable, &format!("  {reachable}")),
     ];
@@ -90,7 +91,7 @@ pub fn describe_sum(sum: &Sum) -> String {
             HumanCount(*count)
         )
     }));
-    lines.extend(sum.columns.iter().filter(|column| column.undecoded).map(|column| {
+    lines.extend(summary.columns.iter().filter(|column| column.undecoded).map(|column| {
         format!("The column {:?} did not decode; to use its text, give the file's --encoding.", column.name)
     }));
     lines.join("\n")

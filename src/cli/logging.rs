@@ -36,7 +36,8 @@ struct Journal(UnixDatagram);
 impl Journal {
     fn behind_stderr() -> Option<Self> {
         // The variable is inherited, so it counts only if it names this process's own stream.
-        let (stream, stderr) = (std::env::var("JOURNAL_STREAM").ok()?, rustix::fs::fstat(io::stderr()).ok()?);
+        let stream = std::env::var("JOURNAL_STREAM").ok()?;
+        let stderr = rustix::fs::fstat(io::stderr()).ok()?;
         (stream == format!("{}:{}", stderr.st_dev, stderr.st_ino)).then_some(())?;
         let socket = UnixDatagram::unbound().ok()?;
         socket.connect(JOURNAL_SOCKET).ok().map(|()| Self(socket))
@@ -45,7 +46,8 @@ impl Journal {
 
 impl<S: Subscriber> Layer<S> for Journal {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (mut entry, mut message) = (Entry::default(), String::new());
+        let mut entry = Entry::default();
+        let mut message = String::new();
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             let value = format!("{value:?}");
             if field.name() == "message" {

@@ -5,8 +5,8 @@ use clap::Args;
 use super::{Global, campaign::key_value};
 use crate::{
     Fanfare,
-    campaign::future_time,
-    message::{self, Message, NewMessage},
+    message::{self, NewMessage},
+    model::Message,
 };
 
 #[derive(Args)]
@@ -38,8 +38,8 @@ pub struct Send {
 impl Send {
     pub async fn run(self, global: &Global, fanfare: &Fanfare) -> anyhow::Result<()> {
         let Self { to, title, body, id, r#type, link, data, expires } = self;
-        let read = |text: String| future_time(&text, &fanfare.config.time_zone, fanfare.store.now());
-        let expires_at = expires.map(read).transpose().map_err(anyhow::Error::msg)?;
+        let read = |text: String| fanfare.config.future_time("expires", &text, fanfare.store.now());
+        let expires_at = expires.map(read).transpose()?;
         let id = id.unwrap_or_else(|| format!("{:016x}", rand::random::<u64>()));
         let new = NewMessage {
             id,

@@ -18,12 +18,20 @@ mod terminal;
 mod upkeep;
 mod user;
 
-use std::{io, path::PathBuf, process::ExitCode};
+use std::{io, path::PathBuf, process::ExitCode, str::FromStr};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{
+    Args, Parser, Subcommand,
+    builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
+};
+use fanfare_reader::Unreadable;
+use strum::{EnumMessage, VariantArray};
 use tokio::runtime::Builder;
 
-use crate::{Config, Fanfare};
+use crate::{
+    Config, Fanfare, Refusal,
+    model::{Explain, Remedy},
+};
 
 /// Sends push campaigns to lists of phone numbers.
 #[derive(Parser)]
@@ -179,7 +187,36 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 fn describe(error: &anyhow::Error) -> String {
     error
         .chain()
-        .map(ToString::to_string)
+        .map(|cause| match (cause.downcast_ref::<Refusal>(), cause.downcast_ref::<Unreadable>()) {
+            (Some(refusal), _) => refusal.explain(wording),
+            (_, Some(unreadable)) => unreadable.explain(wording),
+            _ => cause.to_string(),
+        })
         .reduce(|told, cause| if told.contains(&cause) { told } else { format!("{told}: {cause}") })
         .unwrap_or_default()
+}
+
+pub fn wording(remedy: &Remedy) -> String {
+    match remedy {
+        Remedy::Set { field, advice } => format!("{advice} with --{}", field.replace('_', "-")),
+        Remedy::ResumeAll => "`fanfare campaign resume --all` lifts that".into(),
+        Remedy::AcceptRefusals(id) => format!("go on with `fanfare campaign resume {id} --accept-refusals`"),
+    }
+}
+
+/// Parses one of an enum's names. The help describes each by its doc comment.
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantArray
+        + EnumMessage
+        + FromStr<Err = strum::ParseError>
+        + Copy
+        + Send
+        + Sync
+        + Into<&'static str>,
+{
+    let values = T::VARIANTS
+        .iter()
+        .map(|&it| PossibleValue::new(it.into()).help(it.get_documentation().unwrap_or_default()));
+    PossibleValuesParser::new(values).try_map(|name| name.parse())
 }

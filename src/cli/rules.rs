@@ -11,8 +11,10 @@ use super::{
 };
 use crate::{
     Fanfare,
-    opt_out::{self, Imported, OptOut},
-    test_phone,
+    rules::{
+        opt_out::{self, Imported, OptOut},
+        test_phone,
+    },
 };
 
 #[derive(Subcommand)]
@@ -46,13 +48,14 @@ impl OptOutCommand {
         let number = |text: String| fanfare.config.number("number", &text);
         let changed = match self {
             Self::Import { file, reading } => {
-                let (source, options) = (source(&file)?, reading.options());
+                let source = source(&file)?;
+                let options = reading.options();
                 let import = run_job(fanfare, "opt_out.import", async |progress| {
                     opt_out::import(fanfare, source, &options, progress).await
                 });
                 return global.print(&import.await?, describe_import);
             }
-            Self::Export => return print_export(fanfare, "opt_out.export", opt_out::export(fanfare)).await,
+            Self::Export => return print_export(fanfare, opt_out::export(fanfare)).await,
             Self::Add { number: text } => opt_out::add(fanfare, number(text)?).await?,
             Self::Remove { number: text } => opt_out::remove(fanfare, number(text)?).await?,
         };

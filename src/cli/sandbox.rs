@@ -3,10 +3,8 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
-use fanfare_providers::{
-    Provider, duration,
-    sandbox::{Faults, Options, Sandbox},
-};
+use fanfare_providers::{Provider, duration};
+use fanfare_sandbox::{Faults, Options, Sandbox};
 use serde_json::json;
 use strum::VariantArray;
 

@@ -20,7 +20,7 @@ use crate::{
     Fanfare, Live, config,
     daemon::{Daemon, systemd},
     jobs::Until,
-    metrics,
+    observe::metrics,
     web::{self, Routes},
 };
 
@@ -73,8 +73,9 @@ async fn run(
     work: &Work,
     port: Option<(SocketAddr, Routes)>,
 ) -> anyhow::Result<()> {
-    let (live, stop, hang_ups) =
-        (Live::new(fanfare), CancellationToken::new(), signal(SignalKind::hangup())?);
+    let live = Live::new(fanfare);
+    let stop = CancellationToken::new();
+    let hang_ups = signal(SignalKind::hangup())?;
     let service = async {
         let port = match port {
             Some((address, routes)) => Some((web::listen(address).await?, routes)),

@@ -3,14 +3,17 @@
 use indicatif::HumanCount;
 use jiff::tz::TimeZone;
 
-use crate::campaign::{Campaign, Example, Fate, Report, Retried, State, Tally, TestAnswer};
+use crate::{
+    campaign::{CampaignReport, Example, Retried, TestAnswer},
+    model::{Campaign, DeliveryState, Explain, State, Tally},
+};
 
 const MOST_REASONS: usize = 12;
 
-pub fn campaign(report: &Report, zone: &TimeZone) -> String {
+pub fn campaign(report: &CampaignReport, zone: &TimeZone) -> String {
     let Campaign { id, app, r#type, status, content, total, counts, stages, .. } = &report.campaign;
     let mut lines = vec![format!("Campaign {id} is {}", status.state)];
-    lines.extend(status.reason.iter().map(|reason| format!("  {reason}")));
+    lines.extend(status.reason.iter().map(|reason| format!("  {}", reason.explain(super::wording))));
     lines.extend(report.never_sent.map(|count| format!("  {} were never sent it", number(count))));
 
     lines.push(String::new());
@@ -28,13 +31,14 @@ pub fn campaign(report: &Report, zone: &TimeZone) -> String {
         ("Ended", time(status.ended_at)),
     ]));
 
-    lines.push(format!("\nList {}\n{}", report.import.name, super::list::describe_sum(&report.import.sum)));
-    lines.extend(
-        report
-            .unfit
-            .iter()
-            .map(|unfit| format!("{:>11}  will fail: {}", number(unfit.recipients as i64), unfit.reason)),
-    );
+    lines.push(format!(
+        "\nList {}\n{}",
+        report.import.name,
+        super::list::describe_summary(&report.import.summary)
+    ));
+    lines.extend(report.unrenderable.iter().map(|unrenderable| {
+        format!("{:>11}  will fail: {}", number(unrenderable.recipients as i64), unrenderable.reason)
+    }));
     if status.started_at.is_none() {
         return lines.join("\n");
     }
@@ -44,7 +48,7 @@ pub fn campaign(report: &Report, zone: &TimeZone) -> String {
     lines.push(format!("{:>11}  in all", number(*total)));
 
     let mut outcomes: Vec<_> = report.outcomes.iter().filter(|tally| tally.provider.is_some()).collect();
-    outcomes.sort_by_key(|tally| (tally.state != Fate::Accepted, -tally.deliveries));
+    outcomes.sort_by_key(|tally| (tally.state != DeliveryState::Accepted, -tally.deliveries));
     if !outcomes.is_empty() {
         lines.push("\nDevices".into());
         lines.extend(outcomes.into_iter().take(MOST_REASONS).map(tally));
@@ -71,14 +75,14 @@ fn tally(Tally { provider, state, reason, deliveries }: &Tally) -> String {
     format!("{:>11}  {provider:<7}{state}{reason}", number(*deliveries))
 }
 
-pub fn table(reports: &[Report], zone: &TimeZone) -> String {
+pub fn table(reports: &[CampaignReport], zone: &TimeZone) -> String {
     if reports.is_empty() {
         return "No campaigns.".into();
     }
     let row = |[id, state, when, total, accepted, title]: [&str; 6]| {
         format!("{id:>5}  {state:<10} {when:<24} {total:>11} {accepted:>11}  {title}\n")
     };
-    let rows = reports.iter().map(|Report { campaign, .. }| {
+    let rows = reports.iter().map(|CampaignReport { campaign, .. }| {
         let status = &campaign.status;
         let when = status.started_at.or(status.send_at).filter(|_| status.state != State::Draft);
         row([

@@ -2,8 +2,6 @@
 
 use std::io::{self, Write};
 
-use bytes::Bytes;
-use futures::{Stream, TryStreamExt};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tokio::sync::watch;
@@ -11,6 +9,8 @@ use tokio::sync::watch;
 use super::Global;
 use crate::{
     Fanfare,
+    audience::list,
+    installation::Export,
     jobs::{Progress, Report, Worker},
 };
 
@@ -32,31 +32,19 @@ fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }
 
-pub async fn print_stream(chunks: impl Stream<Item = anyhow::Result<Bytes>>) -> anyhow::Result<()> {
-    chunks.try_for_each(async |chunk| Ok(io::stdout().write_all(&chunk)?)).await?;
-    Ok(io::stdout().flush()?)
-}
-
-/// Prints a large export as a job, so that it can be watched and cancelled.
-pub async fn print_export(
-    fanfare: &Fanfare,
-    kind: &str,
-    chunks: impl Stream<Item = anyhow::Result<Bytes>>,
-) -> anyhow::Result<()> {
+pub async fn print_export(fanfare: &Fanfare, export: Export) -> anyhow::Result<()> {
     let worker = Worker::join(&fanfare.store).await?;
     let print = async |progress: &Progress| {
-        let mut rows = 0;
-        let counted = chunks.and_then(|chunk| {
-            rows += chunk.iter().filter(|&&byte| byte == b'\n').count() as u64;
-            std::future::ready(progress.report("exporting", rows, None).map(|()| chunk).map_err(Into::into))
-        });
-        print_stream(counted).await
+        let write = |page: bytes::Bytes| async move { Ok(io::stdout().write_all(&page)?) };
+        export.run(&worker, &fanfare.actor, progress.clone(), write).await?;
+        Ok(io::stdout().flush()?)
     };
     // A progress bar would tear the rows on a terminal.
     if io::IsTerminal::is_terminal(&io::stdout()) {
-        return worker.run_here(kind, &fanfare.actor, Progress::default(), print).await;
+        print(&Progress::default()).await
+    } else {
+        with_progress(print).await
     }
-    with_progress(async |progress| worker.run_here(kind, &fanfare.actor, progress.clone(), print).await).await
 }
 
 /// Does long work as a job of this process, under a progress bar. Ctrl-C cancels it.
@@ -68,7 +56,7 @@ pub async fn run_job<T>(
     let worker = Worker::join(&fanfare.store).await?;
     // Where no daemon runs, nothing else would remove what a killed command left behind.
     worker.recover_orphans().await?;
-    crate::import::clean_up(fanfare).await?;
+    list::clean_up(fanfare).await?;
     with_progress(async |progress| worker.run_here(kind, &fanfare.actor, progress.clone(), work).await).await
 }
 
@@ -92,7 +80,8 @@ pub async fn with_progress<T>(work: impl AsyncFnOnce(&Progress) -> anyhow::Resul
 /// Resolves at Ctrl-C or SIGTERM.
 pub async fn stop_signal() -> io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {
         _ = interrupt.recv() => Ok(()),
         _ = terminate.recv() => Ok(()),

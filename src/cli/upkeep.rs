@@ -6,7 +6,7 @@ use anyhow::ensure;
 use serde_json::json;
 
 use super::{Global, system_user};
-use crate::{
+use crate::upkeep::{
     backup::{self, Carried, Restored},
     doctor::{self, Finding, Level},
     erasure::{self, Erased, Removed},

@@ -7,8 +7,8 @@ use clap::{Args, Subcommand};
 
 use super::Global;
 use crate::{
-    Fanfare,
-    access::{self, Role, User},
+    Fanfare, access,
+    model::{Role, User},
 };
 
 #[derive(Subcommand)]
@@ -17,7 +17,7 @@ pub enum Command {
     Add {
         name: String,
         /// [default: admin for the first user, then viewer]
-        #[arg(long)]
+        #[arg(long, value_parser = super::one_of::<Role>())]
         role: Option<Role>,
         #[command(flatten)]
         password: Password,
@@ -25,7 +25,11 @@ pub enum Command {
     /// List the users
     List,
     /// Change a user's role
-    Role { name: String, role: Role },
+    Role {
+        name: String,
+        #[arg(value_parser = super::one_of::<Role>())]
+        role: Role,
+    },
     /// Set a user's password, which also signs them out
     Password {
         name: String,

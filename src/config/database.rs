@@ -33,7 +33,9 @@ impl fmt::Display for Database {
         match self {
             Self::Sqlite(file) => write!(f, "sqlite://{}", file.display()),
             Self::Postgres(url) => {
-                let (user, host, port) = (url.get_username(), url.get_host(), url.get_port());
+                let user = url.get_username();
+                let host = url.get_host();
+                let port = url.get_port();
                 write!(f, "postgres://{user}@{host}:{port}/{}", url.get_database().unwrap_or(user))
             }
         }

@@ -4,6 +4,7 @@ mod database;
 mod dispatch;
 mod redis;
 mod rules;
+mod typed;
 mod types;
 mod upkeep;
 
@@ -22,7 +23,7 @@ pub use self::{
     database::Database,
     dispatch::Dispatch,
     redis::Redis,
-    rules::{Cap, QuietHours, Rules},
+    rules::Rules,
     types::{DEFAULT_TYPE, Type, URGENT},
     upkeep::{Retention, Webhook},
 };
@@ -162,6 +163,19 @@ impl Config {
         Ok(Network::new(self.ca_file.as_deref(), self.dispatch.request_timeout)?)
     }
 
+    /// Fails if a key file cannot be used. It contacts nobody.
+    pub fn check_keys(&self) -> anyhow::Result<()> {
+        let network = self.network()?;
+        for (name, app) in &self.apps {
+            for settings in app.settings() {
+                settings
+                    .connect(&network)
+                    .with_context(|| format!("[apps.{name}.{}]", settings.provider()))?;
+            }
+        }
+        self.webhook.as_ref().map(Webhook::key).transpose().map(drop)
+    }
+
     /// The campaign type of that name, in any letter case.
     pub fn kind(&self, name: &str) -> Result<&Type, Refusal> {
         let found = self.types.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
@@ -182,12 +196,16 @@ impl Config {
         };
         found.map(|(name, app)| (name.as_str(), app)).ok_or_else(|| {
             let known = names(&self.apps);
-            let message = match name {
-                _ if known.is_empty() => "no app is configured; add [apps.NAME.fcm] to the settings".into(),
-                Some(name) => format!("there is no app {name:?}; the configured apps are {known}"),
-                None => format!("there are several apps; choose one of {known} with --app"),
-            };
-            Refusal::invalid("app", message)
+            match name {
+                _ if known.is_empty() => {
+                    Refusal::invalid("app", "no app is configured; add [apps.NAME.fcm] to the settings")
+                }
+                Some(name) => Refusal::invalid(
+                    "app",
+                    format!("there is no app {name:?}; the configured apps are {known}"),
+                ),
+                None => Refusal::advising("app", "there are several apps", format!("choose one of {known}")),
+            }
         })
     }
 }

@@ -1,11 +1,9 @@
 //! The `[rules]` table. Each type says which of these it obeys, and all are off until they are set.
 
-use std::{num::NonZeroU32, time::Duration};
+use serde::Deserialize;
 
-use jiff::{Timestamp, civil, tz::TimeZone};
-use serde::{Deserialize, Serialize};
-
-use crate::Time;
+use super::{Config, Type};
+use crate::model::{Cap, QuietHours, RuleSet, ZonedHours};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,80 +14,85 @@ pub struct Rules {
     pub approval_above: Option<i64>,
 }
 
-/// At most `limit` messages to one number in any stretch of time of this length.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Cap {
-    pub limit: NonZeroU32,
-    #[serde(with = "fanfare_providers::duration")]
-    pub per: Duration,
-}
+impl Config {
+    /// Whether these settings have quiet hours, and no telling when they are.
+    pub fn lacks_zone(&self) -> bool {
+        self.rules.quiet_hours.is_some() && self.named_zone().is_none()
+    }
 
-/// A stretch of every day, by the clock on the wall.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct QuietHours {
-    from: civil::Time,
-    to: civil::Time,
-}
+    /// What these settings ask of a type.
+    pub fn rules_for(&self, kind: &Type) -> RuleSet {
+        let zoned = |hours| ZonedHours { hours, zone: self.named_zone().cloned() };
+        kind.part_of(RuleSet {
+            caps: self.rules.caps.clone(),
+            quiet_hours: self.rules.quiet_hours.map(zoned).into_iter().collect(),
+            approval_above: self.rules.approval_above,
+            ..RuleSet::default()
+        })
+    }
 
-impl TryFrom<String> for QuietHours {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let clock = |text: &str| civil::Time::strptime("%H:%M", text.trim()).ok();
-        let hours = text.split_once(['-', '–']).and_then(|(from, to)| clock(from).zip(clock(to)));
-        let (from, to) =
-            hours.filter(|(from, to)| from != to).ok_or("write two times of day, such as \"21:00-08:00\"")?;
-        Ok(Self { from, to })
+    /// The `stored` rules, and also whatever these settings ask of the type.
+    pub fn tighten(&self, mut stored: RuleSet, kind: &Type) -> RuleSet {
+        for quiet in &mut stored.quiet_hours {
+            quiet.zone = quiet.zone.take().or_else(|| self.named_zone().cloned());
+        }
+        stored.and(self.rules_for(kind))
     }
 }
 
-impl From<QuietHours> for String {
-    fn from(QuietHours { from, to }: QuietHours) -> Self {
-        format!("{}-{}", from.strftime("%H:%M"), to.strftime("%H:%M"))
-    }
-}
-
-impl QuietHours {
-    /// The start and end of each quiet period that ends after `time`, in order. Where a clock change skips
-    /// or repeats one of the two times, the reading that is quiet for longer stands.
-    pub fn periods_after(self, time: Time, zone: &TimeZone) -> impl Iterator<Item = (Time, Time)> {
-        let yesterday = zone.to_datetime(Timestamp::from(time)).date().yesterday().ok();
-        let period = move |day: civil::Date| {
-            let last_day = if self.to < self.from { day.tomorrow().ok()? } else { day };
-            let at = |day, clock| zone.to_ambiguous_timestamp(civil::DateTime::from_parts(day, clock));
-            Some((at(day, self.from).earlier().ok()?.into(), at(last_day, self.to).later().ok()?.into()))
-        };
-        std::iter::successors(yesterday, |day| day.tomorrow().ok())
-            .map_while(period)
-            .filter(move |(_, end)| *end > time)
+impl Type {
+    /// The part of some rules that this type obeys.
+    pub fn part_of(&self, mut rules: RuleSet) -> RuleSet {
+        rules.caps.retain(|_| self.caps);
+        rules.quiet_hours.retain(|_| self.quiet_hours);
+        RuleSet { opt_outs: self.opt_outs, approval: self.approval, ..rules }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Time;
 
-    fn end(hours: &str, time: &str) -> Option<String> {
-        let hours = QuietHours::try_from(hours.to_owned()).unwrap();
-        let time = Time::from(time.parse::<Timestamp>().unwrap());
-        let next = hours.periods_after(time, &TimeZone::get("Europe/Berlin").unwrap()).next();
-        next.filter(|(start, _)| *start <= time).map(|(_, end)| end.to_string())
+    /// The rules of a promotion that was made under one file of settings, as a worker with another sees them.
+    fn rules(made_under: &str, worker: &str) -> RuleSet {
+        let [made_under, worker] =
+            [made_under, worker].map(|toml| Config::parse(toml, "/".as_ref(), [].into()).unwrap());
+        let stored = serde_json::to_string(&made_under.rules_for(&Type::default())).unwrap();
+        worker.tighten(serde_json::from_str(&stored).unwrap(), &Type::default())
+    }
+
+    fn quiet(hours: &str) -> String {
+        format!("time_zone = 'UTC'\nrules.quiet_hours = '{hours}'")
+    }
+
+    fn at(clock: &str) -> Time {
+        format!("2030-01-01T{clock}Z").parse::<jiff::Timestamp>().unwrap().into()
     }
 
     #[test]
-    fn quiet_hours_follow_the_wall_clock_through_a_clock_change() {
-        for (hours, time, expected) in [
-            ("21:00-08:00", "2030-03-30T20:59+01", None),
-            ("21:00-08:00", "2030-03-30T21:00+01", Some("2030-03-31T06:00:00Z")),
-            ("21:00-08:00", "2030-03-31T08:00+02", None),
-            ("21:00-08:00", "2030-10-27T02:30+02", Some("2030-10-27T07:00:00Z")),
-            ("13:00 - 14:00", "2030-06-01T13:59+02", Some("2030-06-01T12:00:00Z")),
-            ("22:00-2:30", "2030-03-30T23:00+01", Some("2030-03-31T01:30:00Z")),
-            ("22:00-2:30", "2030-10-27T02:45+02", Some("2030-10-27T01:30:00Z")),
-        ] {
-            assert_eq!(end(hours, time).as_deref(), expected, "{hours} at {time}");
+    fn the_stricter_of_two_settings_applies() {
+        let strict = "[rules]\napproval_above = 10\ncaps = [{ limit = 1, per = '168h' }]";
+        for both in [rules(strict, ""), rules("rules.approval_above = 50", strict), rules(strict, strict)] {
+            assert!(both.needs_approval(11) && !both.needs_approval(10));
+            assert_eq!(both.caps.len(), 1);
         }
+    }
+
+    #[test]
+    fn quiet_hours_that_overlap_are_joined() {
+        let both = rules(&quiet("01:00-03:00"), &quiet("02:00-05:00"));
+        assert_eq!(both.quiet_until(at("00:59")), None);
+        assert_eq!(both.quiet_until(at("01:00")), Some(at("05:00")));
+        let always = rules(&quiet("01:00-13:00"), &quiet("13:00-01:00"));
+        assert!(always.quiet_until(at("13:00")).is_some());
+    }
+
+    #[test]
+    fn quiet_hours_without_a_zone_take_the_one_that_is_set_later() {
+        let no_zone = "rules.quiet_hours = '21:00-08:00'";
+        assert!(rules(no_zone, "").lacks_zone() && rules("", no_zone).lacks_zone());
+        let mended = rules(no_zone, "time_zone = 'Asia/Karachi'");
+        assert!(!mended.lacks_zone() && mended.quiet_until(at("02:00")) == Some(at("03:00")));
     }
 }

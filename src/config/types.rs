@@ -33,7 +33,7 @@ quiet_hours = false
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Type {
-    /// On a lane that campaigns share, the highest goes first.
+    /// On a lane, the highest goes first.
     pub priority: i16,
     /// For how long the provider keeps a campaign's message for a phone that is offline.
     #[serde(with = "duration")]

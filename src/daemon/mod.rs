@@ -1,5 +1,6 @@
 //! A long-running Fanfare process: the scheduler and the job runner, side by side.
 
+mod runner;
 pub mod systemd;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
@@ -11,12 +12,12 @@ use tracing::{info, warn};
 
 use crate::{
     Fanfare, Live,
-    background::{self, CleanUp},
-    dispatch::Scheduler,
     jobs::{Until, Worker},
     message::redis::Consumer,
-    rules::NO_ZONE,
+    model::NO_ZONE,
+    send::Scheduler,
     store::Witness,
+    upkeep::CleanUp,
 };
 
 /// Stands for sending, among the names of queues.
@@ -55,13 +56,14 @@ pub async fn work(
 impl Daemon {
     /// Fails on whatever would keep it from working. With no `queues`, it serves all.
     pub async fn start(live: &Live, queues: &[String]) -> anyhow::Result<Self> {
-        let (fanfare, worker) = (live.current(), Worker::join(&live.store).await?);
+        let fanfare = live.current();
+        let worker = Worker::join(&live.store).await?;
         ensure!(
             !live.store.is_backup().await?,
             "the database is a backup, and may send again what was sent since it was made; run \
              `fanfare restore --in-place` first"
         );
-        let mut known = Vec::from_iter(background::runner(live, worker.clone()).queues());
+        let mut known = Vec::from_iter(runner::runner(live, worker.clone()).queues());
         known.push(SEND);
         ensure!(
             queues.iter().all(|queue| known.contains(&queue.as_str())),
@@ -129,12 +131,12 @@ impl Shift {
         stop: &CancellationToken,
     ) -> Option<anyhow::Result<()>> {
         let sending = OptionFuture::from(self.scheduler.take().map(|it| Box::pin(it.run(until, stop))));
-        let runner = || background::runner(live, self.worker.clone()).only(queues);
+        let jobs = || runner::runner(live, self.worker.clone()).only(queues);
         let work = async {
-            let (sent, ran) = tokio::join!(sending, runner().run(until, stop));
+            let (sent, ran) = tokio::join!(sending, jobs().run(until, stop));
             sent.transpose().and(ran)?;
             // A campaign that has just ended may have left a webhook to post.
-            runner().run(Until::NothingIsDue, stop).await
+            jobs().run(Until::NothingIsDue, stop).await
         };
         tokio::select! {
             result = work => Some(result),

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use sd_notify::NotifyState::{self, Ready, Reloading, Status, Stopping, Watchdog};
 use tracing::{error, info, warn};
 
-use crate::vitals;
+use crate::observe::liveness;
 
 const WORKING: &str = "working";
 
@@ -34,7 +34,7 @@ pub async fn feed_watchdog() -> Infallible {
     let Some(period) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
     let mut was_stuck = false;
     loop {
-        let health = vitals::check(period / 2);
+        let health = liveness::check(period / 2);
         match (&health, was_stuck) {
             (Ok(()), false) => notify(&[Watchdog]),
             (Ok(()), true) => {

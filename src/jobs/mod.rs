@@ -31,10 +31,10 @@
 //! open. A job is orphaned when its worker's process dies, or when its lease runs out because the process
 //! froze; [`OnDeath`] says what happens then.
 
+mod ending;
 mod handle;
 mod progress;
 mod queue;
-mod record;
 mod runner;
 mod worker;
 
@@ -42,11 +42,13 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
     handle::Handle,
-    progress::{Cancelled, Progress, Report},
-    queue::{DEFAULT_LIMIT, Jobs, Options, Queue},
-    record::{Ending, JobId, JobState, LeaseId, NewJob, OnDeath, Record},
+    progress::{Cancelled, Progress},
+    queue::{Jobs, Options},
     runner::{Runner, Until},
     worker::{Lease, Worker},
+};
+pub use crate::model::job::{
+    DEFAULT_LIMIT, Ending, JobId, JobState, LeaseId, NewJob, OnDeath, Queue, Record, Report,
 };
 
 /// A kind of work. The value is its input, which is stored as JSON.

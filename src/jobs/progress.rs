@@ -1,10 +1,9 @@
 //! What a running job says of itself, and how it learns that it should stop.
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::JobId;
+use super::{JobId, Report};
 
 /// A job's side of the conversation. Nothing here blocks, so threads and tasks can both use it.
 #[derive(Clone, Default)]
@@ -13,15 +12,6 @@ pub struct Progress {
     pub job: Option<JobId>,
     pub cancellation: CancellationToken,
     report: watch::Sender<Report>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
-#[schema(as = JobProgress)]
-pub struct Report {
-    /// What is being done, such as `reading`.
-    pub step: String,
-    pub done: u64,
-    pub total: Option<u64>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -2,16 +2,11 @@
 
 use std::{slice, time::Duration};
 
-use serde::Serialize;
-
-use super::{Handle, Job, JobId, JobState, NewJob, OnDeath, Record, worker::COMMANDS};
+use super::{Handle, Job, JobId, JobState, NewJob, OnDeath, Queue, Record, worker::COMMANDS};
 use crate::{
     Refusal, Store, Time,
     store::{Topic, Tx},
 };
-
-/// How many of a queue's jobs run at once, across all processes, until that is changed.
-pub const DEFAULT_LIMIT: i64 = 3;
 
 /// The queues, as seen by whoever is asking.
 #[derive(Clone)]
@@ -25,15 +20,6 @@ pub struct Options {
     /// The highest starts first, and equals start in the order in which they were enqueued.
     pub priority: i64,
     pub not_before: Option<Time>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, sqlx::FromRow, utoipa::ToSchema)]
-pub struct Queue {
-    pub name: String,
-    #[sqlx(rename = "concurrency")]
-    pub limit: i64,
-    pub queued: i64,
-    pub running: i64,
 }
 
 impl Jobs {
@@ -93,7 +79,8 @@ impl Jobs {
         if job.ended_at.is_some() {
             return Err(Refusal::Conflict(format!("job {id} has ended: it is {}", job.state)).into());
         }
-        let (mut tx, now) = (self.store.begin().await?, self.store.now());
+        let mut tx = self.store.begin().await?;
+        let now = self.store.now();
         tx.cancel_job_at(id, now + after).await?;
         tx.cancel_due_jobs(now).await?;
         tx.commit().await?;

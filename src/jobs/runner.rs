@@ -87,7 +87,8 @@ impl Runner {
 
     /// At `stop`, running jobs are cancelled, and those that may run again are queued for another worker.
     pub async fn run(mut self, until: Until, stop: &CancellationToken) -> anyhow::Result<()> {
-        let (mut wakeups, mut pause) = (self.worker.store.wakeups(Topic::Jobs), BUSY_POLL);
+        let mut wakeups = self.worker.store.wakeups(Topic::Jobs);
+        let mut pause = BUSY_POLL;
         while !stop.is_cancelled() {
             pause = match self.round(stop).await {
                 Ok(true) => BUSY_POLL,
@@ -115,7 +116,8 @@ impl Runner {
 
     /// Returns whether any job ended or started.
     async fn round(&mut self, stop: &CancellationToken) -> anyhow::Result<bool> {
-        let (worker, store) = (self.worker.clone(), self.worker.store.clone());
+        let worker = self.worker.clone();
+        let store = self.worker.store.clone();
         if self.recovered_at.is_none_or(|at| at.elapsed() >= IDLE_POLL) {
             self.recovered_at = Some(Instant::now());
             worker.recover_orphans().await?;
@@ -134,7 +136,8 @@ impl Runner {
             return Ok(false);
         }
 
-        let (mut tx, mut leased) = (store.begin().await?, Vec::new());
+        let mut tx = store.begin().await?;
+        let mut leased = Vec::new();
         let endings: Vec<_> = self.ended.iter().map(|(_, ending)| ending).collect();
         tx.end_jobs(&endings, store.now()).await?;
         // In order of name, so that two runners take the queues' locks in the same order.
@@ -161,7 +164,8 @@ impl Runner {
         let Kind { start, may_run_again, .. } = &self.kinds[kind];
         let progress = lease.follow(Progress::under(stop));
         let work = AssertUnwindSafe(start(input, progress)).catch_unwind();
-        let (stop, may_run_again) = (stop.clone(), *may_run_again);
+        let stop = stop.clone();
+        let may_run_again = *may_run_again;
         self.running.spawn(async move {
             let result = work.await.unwrap_or_else(|panic| {
                 let message =

@@ -11,7 +11,11 @@ use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{Ending, JobId, JobState, LeaseId, NewJob, OnDeath, Progress, Report};
-use crate::store::{self, Leased, Presence, Store, Tx};
+use crate::{
+    Store,
+    model::job::WorkerId,
+    store::{self, Leased, Presence, Tx},
+};
 
 /// The queue of the jobs that a process does for itself, which wait for no runner and no limit.
 pub(super) const COMMANDS: &str = "commands";
@@ -42,7 +46,8 @@ pub struct Lease {
 impl Worker {
     pub async fn join(store: &Store) -> store::Result<Arc<Self>> {
         let id = rand::random_range(1..i64::MAX);
-        let (presence, held) = (store.announce(id).await?, Held::default());
+        let presence = store.announce(id).await?;
+        let held = Held::default();
         let heartbeat = Heartbeat {
             store: store.clone(),
             worker: id,
@@ -130,8 +135,12 @@ impl Worker {
                 unknown.insert(self.store.is_present(job.worker).await?);
             }
         }
-        let (now, held) = (self.store.now(), self.held.lock());
-        let lapsed = |job: &Leased| job.leased_until < now && !held.contains_key(&job.lease);
+        let now = self.store.now();
+        let held = self.held.lock();
+        // This worker need not wait to learn that it has dropped a lease, as a task that panics does.
+        let is_dropped = |job: &Leased| job.worker == self.id && job.on_death == OnDeath::Managed;
+        let lapsed =
+            |job: &Leased| (job.leased_until < now || is_dropped(job)) && !held.contains_key(&job.lease);
         Ok(leased.iter().filter(|job| !present[&job.worker] || lapsed(job)).collect())
     }
 }
@@ -153,7 +162,7 @@ impl Drop for Lease {
 
 struct Heartbeat {
     store: Store,
-    worker: i64,
+    worker: WorkerId,
     presence: Presence,
     held: Held,
     renewed: Instant,
@@ -190,7 +199,8 @@ impl Heartbeat {
 
     /// Passes cancellations in, and progress out.
     async fn follow(&mut self) -> store::Result<()> {
-        let (mut tokens, mut reports) = (Vec::new(), Vec::new());
+        let mut tokens = Vec::new();
+        let mut reports = Vec::new();
         for (&lease, followed) in self.held.lock().iter_mut() {
             let Some((report, cancellation)) = followed else { continue };
             tokens.push((lease, cancellation.clone()));
@@ -201,7 +211,8 @@ impl Heartbeat {
         if tokens.is_empty() {
             return Ok(());
         }
-        let (leased, now) = (self.store.leased_jobs().await?, self.store.now());
+        let leased = self.store.leased_jobs().await?;
+        let now = self.store.now();
         let may_go_on =
             |lease| leased.iter().any(|job| job.lease == lease && job.cancel_at.is_none_or(|at| at > now));
         tokens.retain(|(lease, cancellation)| !may_go_on(*lease) && !cancellation.is_cancelled());

@@ -1,9 +1,10 @@
 //! Single messages, which other systems hand over one at a time: by HTTP, by Redis or on the command line.
 //!
 //! All three end in [`store`], which has a message on disk before it returns and takes each id once.
-//! [`crate::dispatch`] then sends it through the campaigns' lanes, ahead of them.
+//! [`crate::send`] then sends it through the campaigns' lanes, at its type's priority.
 
 mod intake;
+pub(crate) mod outbox;
 pub(crate) mod redis;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,12 +13,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::intake::{Busy, Intake, LARGEST_BATCH};
 use crate::{
-    Fanfare, Msisdn, Provider, Refusal, Time,
-    campaign::{Content, Fate},
+    Fanfare, Refusal, Time,
     config::URGENT,
-    device::DeviceId,
-    rules::RuleSet,
-    store::{NewDelivery, Topic},
+    model::{CODE_PRIORITY, CheckedMessage, Content, DeliveryState, Message, MessageDelivery},
+    store::Topic,
 };
 
 const LONGEST_ID: usize = 200;
@@ -41,50 +40,16 @@ pub struct NewMessage {
     pub expires_at: Option<Time>,
 }
 
-/// A message that can be stored.
-pub struct Checked {
-    pub(crate) id: String,
-    pub(crate) app: String,
-    pub(crate) to: Msisdn,
-    pub(crate) r#type: String,
-    pub(crate) rules: RuleSet,
-    content: String,
-    providers: Vec<Provider>,
-    priority: i16,
-    expires_at: Time,
-}
-
-/// What has become of a message. It never holds the text.
-#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
-pub struct Message {
-    pub id: String,
-    pub app: String,
-    pub to: Msisdn,
-    pub r#type: String,
-    pub state: Fate,
-    pub created_at: Time,
-    pub deliveries: Vec<MessageDelivery>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
-pub struct MessageDelivery {
-    pub device: DeviceId,
-    pub provider: Provider,
-    pub state: Fate,
-    pub attempts: i64,
-    pub reason: Option<String>,
-    pub request_id: Option<String>,
-    pub at: Time,
-}
-
 impl NewMessage {
-    pub fn check(self, fanfare: &Fanfare) -> Result<Checked, Refusal> {
+    pub fn check(self, fanfare: &Fanfare) -> Result<CheckedMessage, Refusal> {
         let Self { id, to, title, body, app, r#type, link, data, expires_at } = self;
         if id.is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
             return Err(Refusal::invalid("id", format!("an id has 1 to {LONGEST_ID} printable bytes")));
         }
-        let (config, r#type) = (&fanfare.config, r#type.map_or(URGENT.into(), |name| name.to_lowercase()));
-        let ((name, app), kind) = (config.app(app.as_deref())?, config.kind(&r#type)?);
+        let config = &fanfare.config;
+        let r#type = r#type.map_or(URGENT.into(), |name| name.to_lowercase());
+        let (name, app) = config.app(app.as_deref())?;
+        let kind = config.kind(&r#type)?;
         if kind.approval {
             return Err(Refusal::invalid(
                 "type",
@@ -96,31 +61,25 @@ impl NewMessage {
         let now = fanfare.store.now();
         content.check_as_written(app, kind, now)?;
         let latest = now + kind.single_lifetime;
-        Ok(Checked {
+        Ok(CheckedMessage {
             id,
             app: name.into(),
             to: config.number("to", &to)?,
+            priority: if r#type == URGENT { CODE_PRIORITY } else { kind.priority },
             r#type,
             rules: config.rules_for(kind),
             content: stored,
             providers: app.providers(),
-            priority: kind.priority,
+            is_pausable: kind.quiet_hours,
             expires_at: expires_at.map_or(latest, |own| own.min(latest)),
         })
     }
 }
 
-impl Message {
-    /// A message takes the first state that any of its deliveries has, as a recipient does.
-    pub(crate) fn add(&mut self, delivery: MessageDelivery) {
-        self.state = self.state.min(delivery.state);
-        self.deliveries.push(delivery);
-    }
-}
-
 /// Stores messages in one commit, and returns each as it stands: for a repeated id, the first message.
-pub async fn store(fanfare: &Fanfare, messages: &[Checked]) -> anyhow::Result<Vec<Message>> {
-    let (store, mut targets) = (&fanfare.store, HashMap::<_, Vec<_>>::new());
+pub async fn store(fanfare: &Fanfare, messages: &[CheckedMessage]) -> anyhow::Result<Vec<Message>> {
+    let store = &fanfare.store;
+    let mut targets = HashMap::<_, Vec<_>>::new();
     let mut numbers = BTreeMap::<&str, std::collections::BTreeSet<_>>::new();
     for message in messages {
         numbers.entry(&message.app).or_default().insert(message.to);
@@ -131,17 +90,20 @@ pub async fn store(fanfare: &Fanfare, messages: &[Checked]) -> anyhow::Result<Ve
         }
     }
 
-    let (mut tx, now) = (store.begin().await?, store.now());
+    let mut tx = store.begin().await?;
+    let now = store.now();
     let mut ids = tx.add_messages(messages, now).await?;
-    let (mut deliveries, mut stored, mut repeats) = (Vec::new(), Vec::new(), Vec::new());
+    let mut deliveries = Vec::new();
+    let mut stored = Vec::new();
+    let mut repeats = Vec::new();
     for (position, checked) in messages.iter().enumerate() {
-        let Checked { id, app, to, r#type, .. } = checked;
+        let CheckedMessage { id, app, to, r#type, .. } = checked;
         let mut message = Message {
             id: id.clone(),
             app: app.clone(),
             to: *to,
             r#type: r#type.clone(),
-            state: Fate::NoDevice,
+            state: DeliveryState::NoDevice,
             created_at: now,
             deliveries: Vec::new(),
         };
@@ -150,20 +112,11 @@ pub async fn store(fanfare: &Fanfare, messages: &[Checked]) -> anyhow::Result<Ve
             None => repeats.push(position),
             Some(row) => {
                 for target in devices.filter(|target| checked.providers.contains(&target.provider)) {
-                    let (device, provider) = (target.device, target.provider);
-                    deliveries.push(NewDelivery(
-                        row,
-                        device,
-                        app,
-                        provider,
-                        checked.priority,
-                        &checked.content,
-                        checked.expires_at.0,
-                    ));
+                    deliveries.push((row, checked, target));
                     message.add(MessageDelivery {
-                        device,
-                        provider,
-                        state: Fate::Waiting,
+                        device: target.device,
+                        provider: target.provider,
+                        state: DeliveryState::Waiting,
                         attempts: 0,
                         reason: None,
                         request_id: None,

@@ -16,8 +16,8 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::{Checked, NewMessage, store};
-use crate::{Fanfare, Live, config::Redis};
+use super::{NewMessage, store};
+use crate::{Fanfare, Live, config::Redis, model::CheckedMessage};
 
 const LOCK: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_secs(1);
@@ -104,7 +104,8 @@ impl Consumer {
     }
 
     async fn consume(&mut self) -> anyhow::Result<Infallible> {
-        let (mut redis, mut next_trim) = (self.connect().await?, Instant::now());
+        let mut redis = self.connect().await?;
+        let mut next_trim = Instant::now();
         loop {
             if next_trim <= Instant::now() {
                 let cutoff = self.live.store.now() - Duration::from_hours(24 * DEAD_KEPT_DAYS);
@@ -137,12 +138,15 @@ impl Consumer {
 
     /// Returns a dead letter for each entry that is no message.
     async fn store(&self, entries: &[Vec<u8>]) -> anyhow::Result<Vec<String>> {
-        let (fanfare, mut messages, mut junk) = (self.live.current(), Vec::new(), Vec::new());
+        let fanfare = self.live.current();
+        let mut messages = Vec::new();
+        let mut junk = Vec::new();
         for entry in entries.iter().rev() {
             match read(&fanfare, entry) {
                 Ok(message) => messages.push(message),
                 Err(cause) => {
-                    let (entry, at) = (String::from_utf8_lossy(entry), fanfare.store.now());
+                    let entry = String::from_utf8_lossy(entry);
+                    let at = fanfare.store.now();
                     junk.push(json!({"cause": cause.to_string(), "entry": entry, "at": at}).to_string());
                 }
             }
@@ -169,7 +173,7 @@ impl Consumer {
     }
 }
 
-fn read(fanfare: &Fanfare, entry: &[u8]) -> anyhow::Result<Checked> {
+fn read(fanfare: &Fanfare, entry: &[u8]) -> anyhow::Result<CheckedMessage> {
     anyhow::ensure!(entry.len() <= LARGEST_ENTRY, "the entry is over {LARGEST_ENTRY} bytes");
     Ok(serde_json::from_slice::<NewMessage>(entry)?.check(fanfare)?)
 }

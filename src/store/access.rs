@@ -3,7 +3,7 @@
 use super::{Result, Store, Tx, query::Query, sql};
 use crate::{
     Time,
-    access::{Key, Role, Scope, User},
+    model::{Key, Role, Scope, User, UserId},
 };
 
 #[derive(sqlx::FromRow)]
@@ -71,21 +71,21 @@ impl Tx {
         .await
     }
 
-    pub async fn set_role(&mut self, user: i64, role: Role) -> Result<()> {
+    pub async fn set_role(&mut self, user: UserId, role: Role) -> Result<()> {
         sql!("UPDATE users SET role = $2 WHERE id = $1", user, role.to_string()).run(self).await
     }
 
-    pub async fn set_password_hash(&mut self, user: i64, hash: &str) -> Result<()> {
+    pub async fn set_password_hash(&mut self, user: UserId, hash: &str) -> Result<()> {
         sql!("UPDATE users SET password_hash = $2 WHERE id = $1", user, hash).run(self).await
     }
 
-    pub async fn remove_user(&mut self, user: i64) -> Result<()> {
+    pub async fn remove_user(&mut self, user: UserId) -> Result<()> {
         self.remove_sign_ins(user).await?;
         sql!("DELETE FROM users WHERE id = $1", user).run(self).await
     }
 
     /// Adds it only if the user still has that password hash.
-    pub async fn add_sign_in(&mut self, digest: &str, user: i64, hash: &str, until: Time) -> Result<bool> {
+    pub async fn add_sign_in(&mut self, digest: &str, user: UserId, hash: &str, until: Time) -> Result<bool> {
         let unchanged = sql!("SELECT id FROM users WHERE id = $1 AND password_hash = $2", user, hash);
         if unchanged.for_update().values::<i64>(&mut *self).await?.is_empty() {
             return Ok(false);
@@ -100,7 +100,7 @@ impl Tx {
         sql!("DELETE FROM sign_ins WHERE digest = $1", digest).run(self).await
     }
 
-    pub async fn remove_sign_ins(&mut self, user: i64) -> Result<()> {
+    pub async fn remove_sign_ins(&mut self, user: UserId) -> Result<()> {
         sql!("DELETE FROM sign_ins WHERE user_id = $1", user).run(self).await
     }
 

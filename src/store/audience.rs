@@ -1,18 +1,18 @@
-//! Recipients and devices, as dispatch reads and retires them.
+//! Recipients and devices, as sending reads and retires them.
 
 use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 
 use super::{
-    Result, Store, Tx, numbers_json,
+    Result, Store, Tx,
+    devices::numbers_json,
     query::{Query, json},
     sql,
 };
 use crate::{
     Msisdn, Provider, Time,
-    campaign::{CampaignId, delivery::DeadToken},
-    device::DeviceId,
+    model::{CampaignId, DeadToken, DeviceId, ListId},
 };
 
 /// The driver copies a result several times, and each of its connections keeps room for the largest.
@@ -36,7 +36,7 @@ impl Store {
     }
 
     /// The next numbers of a list, in order.
-    pub async fn recipients_after(&self, list: i64, after: Msisdn, limit: usize) -> Result<Vec<Msisdn>> {
+    pub async fn recipients_after(&self, list: ListId, after: Msisdn, limit: usize) -> Result<Vec<Msisdn>> {
         // One value for the chunk, because the driver spends more on a row than the database does.
         let numbers: Option<String> = sql!(
             "SELECT string_agg(CAST(msisdn AS TEXT), ' ') FROM (
@@ -59,7 +59,7 @@ impl Store {
     /// The next recipients of a list, each with their other cells.
     pub async fn rows_after(
         &self,
-        list: i64,
+        list: ListId,
         after: Msisdn,
         limit: usize,
     ) -> Result<Vec<(Msisdn, Option<String>)>> {
@@ -67,7 +67,7 @@ impl Store {
     }
 
     /// The other cells of those of `numbers` that have any.
-    pub async fn cells(&self, list: i64, numbers: &[Msisdn]) -> Result<HashMap<Msisdn, String>> {
+    pub async fn cells(&self, list: ListId, numbers: &[Msisdn]) -> Result<HashMap<Msisdn, String>> {
         // The cells are JSON, and so hold no line break.
         let lines = sql!(
             "SELECT string_agg((SELECT msisdn || ' ' || cells FROM recipients
@@ -107,8 +107,10 @@ impl Store {
 fn parse_targets(found: &str, targets: &mut Vec<Target>) -> Option<()> {
     let mut fields = found.split_terminator(' ');
     while let Some(number) = fields.next() {
-        let (msisdn, device) = (Msisdn(number.parse().ok()?), fields.next()?.parse().ok()?);
-        let (provider, token) = (fields.next()?.parse().ok()?, fields.next()?.to_owned().into());
+        let msisdn = Msisdn(number.parse().ok()?);
+        let device = fields.next()?.parse().ok()?;
+        let provider = fields.next()?.parse().ok()?;
+        let token = fields.next()?.to_owned().into();
         targets.push(Target { msisdn, device, provider, token });
     }
     Some(())

@@ -3,17 +3,17 @@
 use super::{Result, Store, Tx, sql};
 use crate::{
     Time,
-    audit::{Entry, Filter},
+    model::{AuditEntry, AuditFilter},
 };
 
 impl Store {
     /// Walks the primary key backwards from `before`.
     pub async fn audit_entries(
         &self,
-        filter: &Filter,
+        filter: &AuditFilter,
         before: Option<i64>,
         limit: usize,
-    ) -> Result<Vec<Entry>> {
+    ) -> Result<Vec<AuditEntry>> {
         sql!(
             "SELECT * FROM audit
              WHERE id < $1 AND ($2 IS NULL OR actor = $2) AND ($3 IS NULL OR subject = $3)

@@ -23,7 +23,7 @@ pub async fn copy_sqlite(database: &Path, copy: &Path) -> anyhow::Result<()> {
     let name = copy.to_str().context("the file's name is not UTF-8")?;
     let mut source = SqliteConnectOptions::new().filename(database).connect().await?;
     let is_ours =
-        "SELECT COUNT(*) = 2 FROM sqlite_schema WHERE name IN ('_sqlx_migrations', 'share_entries')";
+        "SELECT COUNT(*) = 2 FROM sqlite_schema WHERE name IN ('_sqlx_migrations', 'batch_entries')";
     let is_ours: bool = sqlx::query_scalar(is_ours).fetch_one(&mut source).await?;
     ensure!(is_ours, "it is not a Fanfare database");
     // Every row is read and every index rebuilt, so a damaged source fails here.

@@ -11,12 +11,11 @@ use super::{
 };
 use crate::{
     Msisdn, Provider, Time,
-    campaign::{
-        CampaignId, Fate, Tally,
-        delivery::{Delivery, Outcome},
-    },
-    device::DeviceId,
+    model::{CampaignId, Delivery, DeliveryState, DeviceId, Outcome, Tally},
 };
+
+/// Stands in the key, which cannot be null, for the device of a number that has none.
+const NO_DEVICE: i64 = 0;
 
 /// A row for each distinct outcome, because the driver spends more on a row than the database does.
 macro_rules! deliveries {
@@ -37,7 +36,7 @@ struct Alike {
     campaign_id: CampaignId,
     keys: String,
     provider: Option<Text<Provider>>,
-    state: Fate,
+    state: DeliveryState,
     #[sqlx(try_from = "i64")]
     siblings: u16,
     #[sqlx(try_from = "i64")]
@@ -55,7 +54,7 @@ struct Alike {
 fn unpack(rows: impl IntoIterator<Item = Alike>) -> Result<Vec<Delivery>> {
     let mut deliveries = Vec::new();
     for row in rows {
-        let keys: Vec<(i64, DeviceId)> =
+        let keys: Vec<(i64, i64)> =
             serde_json::from_str(&format!("[{}]", row.keys)).map_err(sqlx::Error::decode)?;
         let outcome = Outcome {
             at: row.at,
@@ -70,8 +69,11 @@ fn unpack(rows: impl IntoIterator<Item = Alike>) -> Result<Vec<Delivery>> {
             reason: row.reason.map(Into::into),
             request_id: row.request_id.map(Into::into),
         };
-        let delivery =
-            |(number, device)| Delivery { msisdn: Msisdn(number), device, outcome: outcome.clone() };
+        let delivery = |(number, device)| Delivery {
+            msisdn: Msisdn(number),
+            device: (device != NO_DEVICE).then_some(DeviceId(device)),
+            outcome: outcome.clone(),
+        };
         deliveries.extend(keys.into_iter().map(delivery));
     }
     deliveries.sort_by_key(|delivery| (delivery.msisdn, delivery.device));
@@ -127,7 +129,7 @@ impl Store {
     pub async fn active_devices_in(
         &self,
         id: CampaignId,
-        states: &[Fate],
+        states: &[DeliveryState],
         after: Msisdn,
         limit: usize,
     ) -> Result<Vec<(Msisdn, DeviceId)>> {
@@ -140,7 +142,7 @@ impl Store {
              SELECT msisdn, device_id FROM wanted
              WHERE msisdn <= (SELECT MAX(msisdn) FROM (SELECT msisdn FROM wanted ORDER BY msisdn LIMIT $3) AS page)
              ORDER BY msisdn, device_id",
-            id, after, limit, states.first().map(Fate::as_ref), states.get(1).map(Fate::as_ref)
+            id, after, limit, states.first().map(DeliveryState::as_ref), states.get(1).map(DeliveryState::as_ref)
         )
         .all(self)
         .await
@@ -175,7 +177,10 @@ impl Tx {
     /// Writes deliveries whose outcomes are [alike](Outcome::likeness).
     pub async fn save_deliveries(&mut self, id: CampaignId, alike: &[Delivery]) -> Result<()> {
         let Some(Delivery { outcome, .. }) = alike.first() else { return Ok(()) };
-        let rows: Vec<_> = alike.iter().map(|it| (it.msisdn.0, it.device, &it.outcome.request_id)).collect();
+        let rows: Vec<_> = alike
+            .iter()
+            .map(|it| (it.msisdn.0, it.device.map_or(NO_DEVICE, |id| id.0), &it.outcome.request_id))
+            .collect();
         // Without a WHERE, SQLite would read ON as part of a join.
         sql!(
             "INSERT INTO deliveries (campaign_id, msisdn, device_id, provider, state, siblings, attempts,

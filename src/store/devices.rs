@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Msisdn, Provider, Time,
-    device::{Count, Device, DeviceId, Filter, Retirement, token_hash},
+    model::{CampaignId, Device, DeviceCount, DeviceFilter, DeviceId, Retirement, token_hash},
 };
 
 macro_rules! select_devices {
@@ -24,8 +24,8 @@ macro_rules! select_devices {
 }
 
 #[derive(sqlx::FromRow)]
-struct Row {
-    id: DeviceId,
+struct DeviceColumns {
+    id: Option<DeviceId>,
     msisdn: Msisdn,
     provider: String,
     token: String,
@@ -35,13 +35,14 @@ struct Row {
     device_id: Option<String>,
     retired_at: Option<Time>,
     retired_cause: Option<String>,
-    retired_by_campaign: Option<i64>,
+    retired_by_campaign: Option<CampaignId>,
 }
 
-fn decode(rows: Vec<Row>) -> Result<Vec<Device>> {
-    let device = |row: Row| {
-        let Row { id, msisdn, token, registered_at, stored_at, customer_id, device_id, .. } = row;
-        let (cause, campaign) = (row.retired_cause.unwrap_or_default(), row.retired_by_campaign);
+fn decode(rows: Vec<DeviceColumns>) -> Result<Vec<Device>> {
+    let device = |row: DeviceColumns| {
+        let DeviceColumns { id, msisdn, token, registered_at, stored_at, customer_id, device_id, .. } = row;
+        let cause = row.retired_cause.unwrap_or_default();
+        let campaign = row.retired_by_campaign;
         let retired = row.retired_at.map(|at| Retirement { at, cause, campaign });
         let provider = provider(&row.provider)?;
         Ok(Device { id, msisdn, provider, token, registered_at, stored_at, customer_id, device_id, retired })
@@ -129,7 +130,7 @@ impl Store {
     pub async fn devices(
         &self,
         app: &str,
-        filter: Filter,
+        filter: DeviceFilter,
         after: Option<DeviceId>,
         most: usize,
     ) -> Result<Vec<Device>> {
@@ -140,7 +141,7 @@ impl Store {
                  ORDER BY id LIMIT $3"
             ),
             app,
-            after.unwrap_or(0),
+            after.map_or(0, |id| id.0),
             most,
             filter.retired,
             filter.since.unwrap_or(Time(i64::MIN)),
@@ -161,7 +162,7 @@ impl Store {
             "SELECT id FROM devices WHERE id > $2 AND app = $1 AND retired_at IS NULL AND stored_at < $4
              ORDER BY id LIMIT $3",
             app,
-            after.unwrap_or(0),
+            after.map_or(0, |id| id.0),
             most,
             before
         )
@@ -169,7 +170,7 @@ impl Store {
         .await
     }
 
-    pub async fn count_devices(&self, app: &str) -> Result<Vec<Count>> {
+    pub async fn count_devices(&self, app: &str) -> Result<Vec<DeviceCount>> {
         let _turn = self.0.scanning.lock().await;
         let counts = sql!(
             "SELECT provider, COUNT(*), COUNT(retired_at) FROM devices WHERE app = $1
@@ -177,7 +178,11 @@ impl Store {
             app
         );
         let count = |(name, all, retired): (String, i64, i64)| {
-            Ok(Count { provider: provider(&name)?, active: (all - retired) as u64, retired: retired as u64 })
+            Ok(DeviceCount {
+                provider: provider(&name)?,
+                active: (all - retired) as u64,
+                retired: retired as u64,
+            })
         };
         counts.all(self).await?.into_iter().map(count).collect()
     }

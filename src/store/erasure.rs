@@ -3,9 +3,7 @@
 use super::{Pools, Result, Store, Tx, query::json, sql};
 use crate::{
     Msisdn, Time,
-    campaign::{CampaignId, Fate, share::Entry},
-    import::ListId,
-    jobs::JobId,
+    model::{CampaignId, DeliveryState, ListId, PendingDelivery, job::JobId},
 };
 
 /// That a number was erased, by keyed hashes of it. Only SQLite keeps these.
@@ -105,14 +103,14 @@ impl Store {
     /// The list, line and cell of the rejected rows after `after`, in every list.
     pub async fn rejected_cells(
         &self,
-        after: (ListId, i64),
+        after: Option<(ListId, i64)>,
         most: usize,
     ) -> Result<Vec<(ListId, i64, String)>> {
         sql!(
             "SELECT list_id, line, cell FROM rejected_rows WHERE (list_id, line) > ($1, $2)
              ORDER BY list_id, line LIMIT $3",
-            after.0,
-            after.1,
+            after.map_or(0, |(list, _)| list.0),
+            after.map_or(0, |(_, line)| line),
             most
         )
         .all(self)
@@ -163,14 +161,14 @@ impl Tx {
         sql!("SELECT id FROM campaigns WHERE list_id = $1 ORDER BY id", list).values(self).await
     }
 
-    /// Locks the shares whose entries hold the number's bytes, and says of each whether it is leased.
-    pub async fn shares_with(&mut self, id: CampaignId, number: Msisdn) -> Result<Vec<(JobId, bool)>> {
+    /// Locks the batches whose entries hold the number's bytes, and says of each whether it is leased.
+    pub async fn batches_with(&mut self, id: CampaignId, number: Msisdn) -> Result<Vec<(JobId, bool)>> {
         sql!(
             "SELECT id, worker IS NOT NULL FROM jobs WHERE id IN (
-                 SELECT job_id FROM shares JOIN share_entries USING (job_id)
+                 SELECT job_id FROM batches JOIN batch_entries USING (job_id)
                  WHERE campaign_id = $1 AND instr(entries, $2) > 0)",
             id,
-            Entry::encode_number(number)
+            PendingDelivery::encode_number(number)
         )
         .for_update()
         .all(self)
@@ -182,7 +180,7 @@ impl Tx {
     }
 
     /// Takes a recipient who is in `state` out of a campaign's counts and its total.
-    pub async fn uncount(&mut self, id: CampaignId, state: Fate) -> Result<()> {
+    pub async fn uncount(&mut self, id: CampaignId, state: DeliveryState) -> Result<()> {
         sql!(
             "UPDATE campaigns SET total = total - 1,
                  waiting = waiting - CAST($2 = 'waiting' AS INTEGER),

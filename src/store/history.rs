@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Result, Store, Tx, query::json, sql};
 use crate::{
     Msisdn, Provider, Time,
-    campaign::{CampaignId, Content},
+    model::{CampaignId, Content, ImportSummary},
 };
 
 /// A campaign whose list has a certain number.
@@ -14,9 +14,9 @@ pub struct Listing {
     pub campaign: CampaignId,
     pub app: String,
     pub version: i64,
-    /// The number's cells and the list's sum, as JSON.
+    /// The number's cells, as JSON.
     pub cells: String,
-    pub sum: String,
+    pub summary: ImportSummary,
 }
 
 impl Store {
@@ -24,7 +24,7 @@ impl Store {
         // One probe of the recipients' key for each campaign.
         sql!(
             "SELECT * FROM (
-                 SELECT id AS campaign, app, version, (SELECT sum FROM lists WHERE id = list_id) AS sum,
+                 SELECT id AS campaign, app, version, (SELECT sum FROM lists WHERE id = list_id) AS summary,
                      (SELECT COALESCE(cells, '[]') FROM recipients
                       WHERE list_id = campaigns.list_id AND msisdn = $1) AS cells
                  FROM campaigns WHERE started_at IS NOT NULL) AS started
@@ -38,17 +38,14 @@ impl Store {
 
     /// Every version of these campaigns' contents, by campaign and version.
     pub async fn contents(&self, campaigns: &[CampaignId]) -> Result<HashMap<(CampaignId, i64), Content>> {
-        let rows: Vec<(_, _, String)> = sql!(
+        let rows: Vec<(_, _, _)> = sql!(
             "SELECT campaign_id, version, content FROM json_each($1) CROSS JOIN contents
              WHERE campaign_id = CAST(value AS BIGINT)",
             json(&campaigns)
         )
         .all(self)
         .await?;
-        let entry = |(id, version, json): (_, _, String)| {
-            Ok(((id, version), json.try_into().map_err(sqlx::Error::decode)?))
-        };
-        rows.into_iter().map(entry).collect()
+        Ok(rows.into_iter().map(|(id, version, content)| ((id, version), content)).collect())
     }
 
     pub async fn samples(&self, id: CampaignId) -> Result<Vec<(Time, i64)>> {

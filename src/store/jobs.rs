@@ -4,7 +4,9 @@
 use super::{Result, Store, Tx, query::json, sql};
 use crate::{
     Time,
-    jobs::{DEFAULT_LIMIT, Ending, JobId, JobState, LeaseId, NewJob, OnDeath, Queue, Record, Report},
+    model::job::{
+        DEFAULT_LIMIT, Ending, JobId, JobState, LeaseId, NewJob, OnDeath, Queue, Record, Report, WorkerId,
+    },
 };
 
 /// A job that some worker has leased.
@@ -13,7 +15,7 @@ pub struct Leased {
     #[sqlx(flatten)]
     pub lease: LeaseId,
     pub on_death: OnDeath,
-    pub worker: i64,
+    pub worker: WorkerId,
     pub leased_until: Time,
     pub cancel_at: Option<Time>,
 }
@@ -216,7 +218,7 @@ impl Tx {
     pub async fn start_jobs(
         &mut self,
         jobs: &[JobId],
-        worker: i64,
+        worker: WorkerId,
         now: Time,
         until: Time,
     ) -> Result<Vec<(JobId, i64)>> {
@@ -234,7 +236,7 @@ impl Tx {
         .await
     }
 
-    pub async fn renew_leases(&mut self, worker: i64, jobs: &[JobId], until: Time) -> Result<()> {
+    pub async fn renew_leases(&mut self, worker: WorkerId, jobs: &[JobId], until: Time) -> Result<()> {
         // A job that another transaction has locked is being ended, and waiting for it could deadlock.
         let free: Vec<JobId> = sql!(
             "SELECT id FROM jobs WHERE worker = $1 AND id IN (SELECT CAST(value AS BIGINT) FROM json_each($2))",
@@ -252,7 +254,7 @@ impl Tx {
         .await
     }
 
-    pub async fn leases_of(&mut self, worker: i64) -> Result<Vec<LeaseId>> {
+    pub async fn leases_of(&mut self, worker: WorkerId) -> Result<Vec<LeaseId>> {
         sql!("SELECT id, attempt FROM jobs WHERE worker = $1", worker).all(self).await
     }
 

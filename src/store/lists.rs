@@ -7,8 +7,7 @@ use super::{
 };
 use crate::{
     Time,
-    import::{List, ListId, Recipient, Rejected, Sum},
-    jobs::JobId,
+    model::{ImportSummary, List, ListId, Recipient, Rejected, job::JobId},
 };
 
 /// The lists that nothing needs, where `$1` is the age at which an unused one goes. An import that runs
@@ -23,20 +22,13 @@ macro_rules! unwanted {
     };
 }
 
-type ListRow = (ListId, String, Option<JobId>, Time, String);
-
 fn complete_list(id: ListId) -> Query {
     sql!("SELECT id, name, job_id, created_at, sum FROM lists WHERE id = $1 AND state = 'complete'", id)
 }
 
-fn decode((id, name, job, created_at, sum): ListRow) -> Result<List> {
-    let sum = serde_json::from_str(&sum).map_err(sqlx::Error::decode)?;
-    Ok(List { id, name, job, created_at, sum })
-}
-
 impl Store {
     pub async fn list(&self, id: ListId) -> Result<Option<List>> {
-        complete_list(id).optional(self).await?.map(decode).transpose()
+        complete_list(id).optional(self).await
     }
 
     pub async fn rejected_rows(
@@ -63,7 +55,7 @@ impl Store {
 impl Tx {
     /// A complete list, locked so that it cannot be cleaned up before a campaign that uses it commits.
     pub async fn list(&mut self, id: ListId) -> Result<Option<List>> {
-        complete_list(id).for_update().optional(self).await?.map(decode).transpose()
+        complete_list(id).for_update().optional(self).await
     }
 
     pub async fn add_list(&mut self, name: &str, job: Option<JobId>, now: Time) -> Result<ListId> {
@@ -113,8 +105,10 @@ impl Tx {
         .await
     }
 
-    pub async fn complete_list(&mut self, list: ListId, sum: &Sum) -> Result<()> {
-        sql!("UPDATE lists SET state = 'complete', sum = $2 WHERE id = $1", list, json(sum)).run(self).await
+    pub async fn complete_list(&mut self, list: ListId, summary: &ImportSummary) -> Result<()> {
+        sql!("UPDATE lists SET state = 'complete', sum = $2 WHERE id = $1", list, json(summary))
+            .run(self)
+            .await
     }
 
     /// Puts a list beyond use, unless it has come to be needed. Returns whether it did.

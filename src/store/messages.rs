@@ -1,67 +1,108 @@
 //! Single messages and their deliveries.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use serde::Serialize;
 use sqlx::types::Text;
 
 use super::{
-    Result, Store, Tx,
+    Result, Store, Target, Tx,
     query::{Query, json},
     sql,
 };
 use crate::{
     Msisdn, Provider, Time,
-    campaign::Fate,
-    device::DeviceId,
-    message::{Checked, Message, MessageDelivery},
-    rules::RuleSet,
+    model::{
+        CheckedMessage, Content, DeadToken, DeliveryState, DeviceId, MESSAGE_EXPIRED, Message,
+        MessageDelivery, MessageId, PendingDelivery, RuleSet, job::WorkerId,
+    },
 };
 
 /// A delivery's key: the message's row and the device.
-pub type DeliveryKey = (i64, DeviceId);
+pub type DeliveryKey = (MessageId, DeviceId);
 
 /// A worker that has messages in flight, for which app and provider, and since when.
-pub type MessageClaim = (i64, String, Text<Provider>, Time);
-
-/// The key, the app, the provider, the priority, the content and the expiry.
-#[derive(Serialize)]
-pub struct NewDelivery<'a>(pub i64, pub DeviceId, pub &'a str, pub Provider, pub i16, pub &'a str, pub i64);
+pub type MessageClaim = (WorkerId, String, Text<Provider>, Time);
 
 /// A delivery that is waiting, with what it takes to send it.
 #[derive(sqlx::FromRow)]
-pub struct Queued {
-    pub message_id: i64,
+pub struct QueuedMessage {
+    pub message_id: MessageId,
     pub device_id: DeviceId,
     pub msisdn: Msisdn,
     pub r#type: String,
     /// Those that it came in under.
-    #[sqlx(try_from = "String")]
     pub rules: RuleSet,
-    pub content: String,
+    pub content: Content,
+    #[sqlx(try_from = "i64")]
+    pub priority: i16,
     /// `None` if the device is no longer this number's, or has been retired.
     pub token: Option<String>,
-    pub attempts: i64,
+    #[sqlx(try_from = "i64")]
+    pub attempts: u16,
     pub failed_once: bool,
-    pub bounces: i64,
+    #[sqlx(rename = "bounces", try_from = "i64")]
+    pub gateway_errors: u8,
     pub expires_at: Time,
 }
 
 /// How a claimed delivery now stands.
 #[derive(Serialize)]
-pub struct Settled {
-    pub message: i64,
+pub struct MessageOutcome {
+    pub message: MessageId,
     pub device: DeviceId,
     pub claim: i64,
-    pub state: Fate,
+    pub state: DeliveryState,
     pub attempts: u16,
     pub failed_once: u8,
-    pub bounces: u8,
+    pub gateway_errors: u8,
     pub not_before: i64,
     pub reason: Option<String>,
-    pub request_id: Option<std::sync::Arc<str>>,
+    pub request_id: Option<Arc<str>>,
     #[serde(skip)]
     pub dead_since: Option<Time>,
+}
+
+impl QueuedMessage {
+    pub fn delivery(&self) -> PendingDelivery {
+        let Self { attempts, failed_once, gateway_errors, .. } = *self;
+        PendingDelivery {
+            attempts,
+            failed_once,
+            gateway_errors,
+            ..PendingDelivery::new(self.msisdn, self.device_id, 1)
+        }
+    }
+}
+
+impl MessageOutcome {
+    pub fn new(
+        message: MessageId,
+        delivery: PendingDelivery,
+        claim: i64,
+        state: DeliveryState,
+        reason: &str,
+        not_before: Time,
+    ) -> Self {
+        Self {
+            message,
+            device: delivery.device,
+            claim,
+            state,
+            attempts: delivery.attempts,
+            failed_once: delivery.failed_once.into(),
+            gateway_errors: delivery.gateway_errors,
+            not_before: not_before.0,
+            reason: (state != DeliveryState::Accepted).then(|| reason.into()),
+            request_id: None,
+            dead_since: None,
+        }
+    }
+
+    pub fn dead_token(&self, provider: Provider) -> Option<DeadToken> {
+        let cause = self.reason.as_deref().map(Into::into);
+        Some(DeadToken { device: self.device, provider: Some(provider), cause, since: self.dead_since? })
+    }
 }
 
 #[derive(sqlx::FromRow)]
@@ -73,7 +114,7 @@ struct MessageRow {
     created_at: Time,
     device_id: Option<DeviceId>,
     provider: Option<Text<Provider>>,
-    state: Option<Fate>,
+    state: Option<DeliveryState>,
     attempts: Option<i64>,
     reason: Option<String>,
     request_id: Option<String>,
@@ -103,7 +144,7 @@ async fn fetch(query: Query, store: &Store) -> Result<Vec<Message>> {
                 app,
                 to: msisdn,
                 r#type,
-                state: Fate::NoDevice,
+                state: DeliveryState::NoDevice,
                 created_at,
                 deliveries: Vec::new(),
             });
@@ -149,18 +190,27 @@ impl Store {
         provider: Provider,
         now: Time,
         limit: usize,
-    ) -> Result<Vec<Queued>> {
+    ) -> Result<Vec<QueuedMessage>> {
         // Uses message_deliveries_queued. One that was last touched in the future has seen the clock go back.
+        macro_rules! first {
+            ($which:literal) => {
+                concat!(
+                    "SELECT * FROM (SELECT * FROM message_deliveries
+                         WHERE state = 'waiting' AND worker IS NULL AND app = $1 AND provider = $2 AND ", $which, "
+                         AND (not_before <= $3 OR at > $3) ORDER BY priority DESC, message_id LIMIT $4) AS first"
+                )
+            };
+        }
         sql!(
-            "SELECT message_id, d.device_id, m.msisdn, type, content, attempts, failed_once, bounces, expires_at,
-                 COALESCE(rules, '{}') AS rules,
-                 (SELECT token FROM devices WHERE id = d.device_id AND msisdn + 0 = m.msisdn
-                  AND provider = d.provider AND retired_at IS NULL) AS token
-             FROM (SELECT * FROM message_deliveries
-                   WHERE state = 'waiting' AND worker IS NULL AND app = $1 AND provider = $2
-                   AND (not_before <= $3 OR at > $3)
-                   ORDER BY priority DESC, message_id LIMIT $4) AS d
-             CROSS JOIN messages AS m WHERE m.id = message_id ORDER BY priority DESC, message_id",
+            concat!(
+                "SELECT message_id, d.device_id, m.msisdn, type, content, priority, attempts, failed_once, bounces,
+                     expires_at, COALESCE(rules, '{}') AS rules,
+                     (SELECT token FROM devices WHERE id = d.device_id AND msisdn + 0 = m.msisdn
+                      AND provider = d.provider AND retired_at IS NULL) AS token
+                 FROM (", first!("is_pausable = FALSE"), " UNION ALL ",
+                     first!("is_pausable = TRUE AND NOT (SELECT all_paused FROM controls)"), ") AS d
+                 CROSS JOIN messages AS m WHERE m.id = message_id ORDER BY priority DESC, message_id LIMIT $4"
+            ),
             app, provider, now, limit
         )
         .all(self)
@@ -198,10 +248,10 @@ impl Tx {
     /// Returns the row of each app and id that is new.
     pub async fn add_messages(
         &mut self,
-        messages: &[Checked],
+        messages: &[CheckedMessage],
         now: Time,
-    ) -> Result<HashMap<(String, String), i64>> {
-        let rules = |it: &Checked| (it.rules != RuleSet::default()).then(|| json(&it.rules));
+    ) -> Result<HashMap<(String, String), MessageId>> {
+        let rules = |it: &CheckedMessage| (it.rules != RuleSet::default()).then(|| json(&it.rules));
         let rows: Vec<_> =
             messages.iter().map(|it| (&it.app, &it.id, it.to.0, &it.r#type, rules(it))).collect();
         let added = sql!(
@@ -215,35 +265,44 @@ impl Tx {
         Ok(added.all(self).await?.into_iter().map(|(app, key, id)| ((app, key), id)).collect())
     }
 
-    pub async fn add_message_deliveries(&mut self, deliveries: &[NewDelivery<'_>], now: Time) -> Result<()> {
+    pub async fn add_message_deliveries(
+        &mut self,
+        deliveries: &[(MessageId, &CheckedMessage, &Target)],
+        now: Time,
+    ) -> Result<()> {
+        let rows = Vec::from_iter(deliveries.iter().map(|(id, message, target)| {
+            let CheckedMessage { app, priority, content, expires_at, is_pausable, .. } = message;
+            (id, target.device, app, target.provider, priority, content, expires_at.0, u8::from(*is_pausable))
+        }));
         sql!(
             "INSERT INTO message_deliveries (message_id, device_id, app, provider, priority, content, expires_at,
-                 state, not_before, at)
+                 is_pausable, state, not_before, at)
              SELECT CAST(value->>0 AS BIGINT), CAST(value->>1 AS BIGINT), value->>2, value->>3,
-                 CAST(value->>4 AS BIGINT), value->>5, CAST(value->>6 AS BIGINT), 'waiting', $2, $2
+                 CAST(value->>4 AS BIGINT), value->>5, CAST(value->>6 AS BIGINT), CAST(value->>7 AS BIGINT) = 1,
+                 'waiting', $2, $2
              FROM jsonb_each($1)",
-            json(&deliveries), now
+            json(&rows), now
         )
         .run(self)
         .await
     }
 
-    /// Returns those of the deliveries, given with the attempts that were read, that nobody else has taken.
+    /// Returns those of the deliveries that are still as they were read. Repeating a claim returns the same.
     pub async fn claim_messages(
         &mut self,
-        wanted: &[(DeliveryKey, i64)],
-        worker: i64,
+        wanted: &[QueuedMessage],
+        worker: WorkerId,
         claim: i64,
         now: Time,
     ) -> Result<Vec<DeliveryKey>> {
-        let rows: Vec<_> =
-            wanted.iter().map(|((message, device), attempts)| (message, device, attempts)).collect();
+        let rows: Vec<_> = wanted.iter().map(|it| (it.message_id, it.device_id, it.attempts)).collect();
         // IS TRUE keeps the planner to the primary key.
         sql!(
             "UPDATE message_deliveries SET worker = $2, claim = $3, at = $4
              FROM (SELECT value FROM jsonb_each($1)) AS wanted
              WHERE message_id = CAST(value->>0 AS BIGINT) AND device_id = CAST(value->>1 AS BIGINT)
-             AND (state = 'waiting' AND worker IS NULL AND attempts = CAST(value->>2 AS BIGINT)) IS TRUE
+             AND (state = 'waiting' AND attempts = CAST(value->>2 AS BIGINT) AND (claim = $3
+                  OR worker IS NULL AND NOT (is_pausable AND (SELECT all_paused FROM controls)))) IS TRUE
              RETURNING message_id, device_id",
             json(&rows),
             worker,
@@ -256,33 +315,41 @@ impl Tx {
 
     /// Stores outcomes against their claims. A late one replaces `unconfirmed`, but its text is gone by then,
     /// so it cannot wait for another attempt.
-    pub async fn settle_messages(&mut self, settled: &[Settled]) -> Result<()> {
+    pub async fn record_message_outcomes(&mut self, outcomes: &[MessageOutcome]) -> Result<()> {
+        if outcomes.is_empty() {
+            return Ok(());
+        }
         sql!(
             "UPDATE message_deliveries SET worker = NULL, claim = NULL,
                  state = CASE WHEN content IS NULL AND value->>'state' = 'waiting' THEN 'failed'
                               ELSE value->>'state' END,
                  content = CASE WHEN value->>'state' = 'waiting' THEN content END,
-                 attempts = CAST(value->>'attempts' AS BIGINT), bounces = CAST(value->>'bounces' AS BIGINT),
+                 attempts = CAST(value->>'attempts' AS BIGINT), bounces = CAST(value->>'gateway_errors' AS BIGINT),
                  failed_once = CAST(value->>'failed_once' AS BIGINT) = 1,
                  not_before = CAST(value->>'not_before' AS BIGINT),
                  reason = value->>'reason', request_id = value->>'request_id'
-             FROM (SELECT value FROM jsonb_each($1)) AS settled
+             FROM (SELECT value FROM jsonb_each($1)) AS outcomes
              WHERE message_id = CAST(value->>'message' AS BIGINT) AND device_id = CAST(value->>'device' AS BIGINT)
              AND claim = CAST(value->>'claim' AS BIGINT)",
-            json(&settled)
+            json(&outcomes)
         )
         .run(self)
         .await
     }
 
-    /// Marks what a worker claimed before `time` as unconfirmed.
-    pub async fn unconfirm_messages(&mut self, worker: i64, time: Time, reason: &str) -> Result<()> {
+    /// Marks what a worker has claimed as unconfirmed: all of it, or only what it claimed `before` a time.
+    pub async fn unconfirm_messages(
+        &mut self,
+        worker: WorkerId,
+        before: Option<Time>,
+        reason: &str,
+    ) -> Result<()> {
         sql!(
             "UPDATE message_deliveries SET state = 'unconfirmed', attempts = attempts + 1, reason = $3,
                  worker = NULL, content = NULL
              WHERE worker = $1 AND at < $2",
             worker,
-            time,
+            before.unwrap_or(Time(i64::MAX)),
             reason
         )
         .run(self)
@@ -298,33 +365,16 @@ impl Tx {
         sql!("DELETE FROM messages WHERE msisdn = $1", msisdn).count(self).await
     }
 
-    /// Deletes those of the next messages that came in before `time`, with their deliveries, and returns the last.
-    pub async fn delete_messages_before(
-        &mut self,
-        after: i64,
-        rows: usize,
-        time: Time,
-    ) -> Result<Option<i64>> {
-        let deleted = sql!(
-            "DELETE FROM messages WHERE id IN (SELECT id FROM messages WHERE id > $1 ORDER BY id LIMIT $2)
-             AND created_at < $3 RETURNING id",
-            after,
-            rows,
-            time
-        );
-        Ok(deleted.values(self).await?.into_iter().max())
-    }
-
-    /// Fails the queued deliveries that expire by `time`.
-    pub async fn expire_messages(&mut self, time: Time, reason: &str) -> Result<()> {
+    /// Fails the queued deliveries that expire by `time`, and returns their messages.
+    pub async fn expire_messages(&mut self, time: Time) -> Result<Vec<MessageId>> {
         sql!(
             "UPDATE message_deliveries SET state = 'failed', content = NULL,
                  reason = $2 || COALESCE('; before that: ' || reason, '')
-             WHERE state = 'waiting' AND worker IS NULL AND expires_at <= $1",
+             WHERE state = 'waiting' AND worker IS NULL AND expires_at <= $1 RETURNING message_id",
             time,
-            reason
+            MESSAGE_EXPIRED
         )
-        .run(self)
+        .values(self)
         .await
     }
 }

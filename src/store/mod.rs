@@ -7,11 +7,16 @@ mod access;
 mod audience;
 mod audit;
 mod backup;
+mod batches;
+mod bulk;
 mod campaigns;
 mod clock;
+mod columns;
+mod delete;
 mod deliveries;
 mod devices;
 mod erasure;
+mod group_commit;
 mod history;
 mod jobs;
 mod lists;
@@ -23,33 +28,32 @@ mod restore;
 mod retention;
 mod rewind;
 mod rules;
-mod shares;
-mod shrink;
 mod uploads;
 mod wakeups;
 mod witness;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
 use futures::future::BoxFuture;
 use sqlx::{PgPool, Sqlite, SqlitePool, Transaction};
 
-pub(crate) use self::query::text_column;
 pub use self::{
     audience::Target,
     backup::{copy_sqlite, mark_as_backup, replace_sqlite, reserve_sqlite},
+    batches::Backlog,
+    bulk::Bulk,
+    campaigns::NewCampaignRow,
+    delete::Unwanted,
     erasure::{ErasureRecord, NUMBER_TABLES},
+    group_commit::GroupCommit,
     jobs::Leased,
-    messages::{MessageClaim, NewDelivery, Queued, Settled},
+    messages::{MessageClaim, MessageOutcome, QueuedMessage},
     presence::{Presence, is_any_present},
     restore::MadeSafe,
-    shares::Backlog,
-    shrink::Shrunk,
     wakeups::{Topic, Wakeups},
     witness::Witness,
 };
 use self::{
-    devices::numbers_json,
     query::sql,
     rewind::{Guard, PostgresTx},
 };
@@ -95,20 +99,6 @@ impl Store {
                 Pools::Postgres(pool) => self.begin_checked(pool).await?,
             })
         })
-    }
-
-    /// Steps aside after a bulk transaction that took `held`, so that sending keeps SQLite's one lock
-    /// most of the time. Returns whether anything is being sent, and so whether the next transaction
-    /// should be kept to about 10 ms.
-    pub async fn bulk_pause(&self, held: Duration) -> Result<bool> {
-        if matches!(self.0.pools, Pools::Postgres(_)) {
-            return Ok(false);
-        }
-        let sending =
-            sql!("SELECT EXISTS (SELECT 1 FROM campaigns WHERE state = 'running')").value(self).await?;
-        // Another process finds the lock only by trying again, so there must be gaps even when idle.
-        tokio::time::sleep(if sending { held * 4 } else { held / 20 }).await;
-        Ok(sending)
     }
 
     /// Waits for the connections to close, which lets SQLite fold its log into the database.

@@ -53,8 +53,13 @@ impl Store {
     }
 
     fn on(pools: Pools) -> Self {
-        let (guard, clock, scanning, wakeups) = Default::default();
-        Self(Arc::new(Inner { pools, guard, clock, scanning, wakeups }))
+        Self(Arc::new(Inner {
+            pools,
+            guard: Default::default(),
+            clock: Default::default(),
+            scanning: Default::default(),
+            wakeups: Default::default(),
+        }))
     }
 }
 

@@ -14,6 +14,7 @@ use super::{
     open::{create_private, lock_folder},
     sql,
 };
+use crate::model::job::WorkerId;
 
 pub enum Presence {
     File { _lock: File, path: PathBuf },
@@ -21,7 +22,7 @@ pub enum Presence {
 }
 
 impl Store {
-    pub async fn announce(&self, worker: i64) -> Result<Presence> {
+    pub async fn announce(&self, worker: WorkerId) -> Result<Presence> {
         match &self.0.pools {
             Pools::Sqlite { file, .. } => Ok(lock_file(&lock_folder(file)?, worker)?),
             Pools::Postgres(pool) => {
@@ -32,7 +33,7 @@ impl Store {
         }
     }
 
-    pub async fn is_present(&self, worker: i64) -> Result<bool> {
+    pub async fn is_present(&self, worker: WorkerId) -> Result<bool> {
         match &self.0.pools {
             Pools::Sqlite { file, .. } => Ok(is_locked(&lock_folder(file)?.join(worker.to_string()))?),
             // Shared, so that two workers who look at once do not take each other for the third.
@@ -84,10 +85,11 @@ fn count_living(folder: &Path) -> io::Result<usize> {
     Ok(living)
 }
 
-fn lock_file(folder: &Path, worker: i64) -> io::Result<Presence> {
+fn lock_file(folder: &Path, worker: WorkerId) -> io::Result<Presence> {
     count_living(folder)?;
     // It takes its real name only once locked, or that count could remove it in between.
-    let (unlocked, path) = (folder.join(format!("{worker}.new")), folder.join(worker.to_string()));
+    let unlocked = folder.join(format!("{worker}.new"));
+    let path = folder.join(worker.to_string());
     let lock = create_private(&unlocked)?;
     lock.lock()?;
     fs::rename(unlocked, &path)?;

@@ -25,7 +25,10 @@ use futures::{FutureExt, future::BoxFuture};
 use sqlx::{Arguments, AssertSqlSafe, Database, Encode, FromRow, Type, postgres::PgRow, sqlite::SqliteRow};
 
 use super::{Pools, Result, Store, Tx};
-use crate::{Msisdn, Provider, Time};
+use crate::{
+    Msisdn, Provider, Time,
+    model::{CampaignId, DeviceId, ListId, UploadId, UserId},
+};
 
 /// A statement and its arguments. The text is a literal, or a `concat!` of them, and so holds no input.
 macro_rules! sql {
@@ -34,30 +37,6 @@ macro_rules! sql {
     };
 }
 pub(super) use sql;
-
-/// Stores an enum as text, under the names that strum gives its variants.
-macro_rules! text_column {
-    ($name:ty) => {
-        impl<DB: sqlx::Database> sqlx::Type<DB> for $name
-        where
-            str: sqlx::Type<DB>,
-        {
-            fn type_info() -> DB::TypeInfo {
-                <str as sqlx::Type<DB>>::type_info()
-            }
-        }
-
-        impl<'r, DB: sqlx::Database> sqlx::Decode<'r, DB> for $name
-        where
-            &'r str: sqlx::Decode<'r, DB>,
-        {
-            fn decode(value: DB::ValueRef<'r>) -> std::result::Result<Self, sqlx::error::BoxDynError> {
-                Ok(<&str as sqlx::Decode<DB>>::decode(value)?.parse()?)
-            }
-        }
-    };
-}
-pub(crate) use text_column;
 
 /// Many rows, or one document, as a single argument.
 pub(super) fn json(value: &impl serde::Serialize) -> String {
@@ -71,11 +50,11 @@ pub(super) struct Query {
 }
 
 /// What a result row can be read into: a tuple, or a struct that derives `FromRow`.
-pub(super) trait Row:
+pub(super) trait FromAnyRow:
     for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin
 {
 }
-impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> Row for T {}
+impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> FromAnyRow for T {}
 
 /// Where a query runs. On the store it only reads.
 pub(super) enum On<'a> {
@@ -125,25 +104,25 @@ impl Query {
         })
     }
 
-    pub async fn all<T: Row>(self, on: impl Into<On<'_>>) -> Result<Vec<T>> {
+    pub async fn all<T: FromAnyRow>(self, on: impl Into<On<'_>>) -> Result<Vec<T>> {
         match self.fetch(on.into()).boxed().await? {
             Rows::Sqlite(rows) => rows.into_iter().map(|row| T::from_row(&row)).collect(),
             Rows::Postgres(rows) => rows.into_iter().map(|row| T::from_row(&row)).collect(),
         }
     }
 
-    pub async fn optional<T: Row>(self, on: impl Into<On<'_>>) -> Result<Option<T>> {
+    pub async fn optional<T: FromAnyRow>(self, on: impl Into<On<'_>>) -> Result<Option<T>> {
         Ok(self.all(on).await?.pop())
     }
 
-    pub async fn one<T: Row>(self, on: impl Into<On<'_>>) -> Result<T> {
+    pub async fn one<T: FromAnyRow>(self, on: impl Into<On<'_>>) -> Result<T> {
         self.optional(on).await?.ok_or(sqlx::Error::RowNotFound)
     }
 
     /// The only column of every row.
     pub async fn values<T>(self, on: impl Into<On<'_>>) -> Result<Vec<T>>
     where
-        (T,): Row,
+        (T,): FromAnyRow,
     {
         Ok(self.all(on).await?.into_iter().map(|(value,)| value).collect())
     }
@@ -151,7 +130,7 @@ impl Query {
     /// The only column of the only row.
     pub async fn value<T>(self, on: impl Into<On<'_>>) -> Result<T>
     where
-        (T,): Row,
+        (T,): FromAnyRow,
     {
         self.one(on).await.map(|(value,)| value)
     }
@@ -225,6 +204,11 @@ arguments! {
     Integer: usize => |count| count.try_into().unwrap_or(i64::MAX);
     Integer: Time => |time| time.0;
     Integer: Msisdn => |number| number.0;
+    Integer: CampaignId => |id| id.0;
+    Integer: DeviceId => |id| id.0;
+    Integer: ListId => |id| id.0;
+    Integer: UploadId => |id| id.0;
+    Integer: UserId => |id| id.0;
     Boolean: bool => bool::from;
     Text: String => String::from;
     Text: &str => String::from;

@@ -9,15 +9,13 @@ use serde_json::json;
 use super::{Result, Store, Tx, query, sql};
 use crate::{
     Time,
-    campaign::{Campaign, CampaignId, State, Status},
+    model::{Campaign, CampaignId, Reason, State, Status},
 };
 
 /// More campaigns than anybody creates between two backups.
 const SKIPPED_IDS: i64 = 1000;
 /// A worker may still run a revision from after the copy, which the new one must not pass for.
 const SKIPPED_REVISIONS: i64 = 1_000_000;
-/// How the reason begins that a restore gives a campaign.
-const RESTORED: &str = "restored from a backup";
 
 #[derive(Debug, Default, Serialize)]
 pub struct MadeSafe {
@@ -29,12 +27,11 @@ pub struct MadeSafe {
 impl Store {
     /// The campaigns that nobody has decided about since a restore.
     pub async fn paused_by_restore(&self) -> Result<Vec<CampaignId>> {
-        sql!(
-            "SELECT id FROM campaigns WHERE state = 'paused' AND reason LIKE $1 || '%' ORDER BY id",
-            RESTORED
-        )
-        .values(self)
-        .await
+        let paused: Vec<(CampaignId, Option<Reason>)> =
+            sql!("SELECT id, reason FROM campaigns WHERE state = 'paused' ORDER BY id").all(self).await?;
+        let restored =
+            paused.into_iter().filter(|(_, reason)| matches!(reason, Some(Reason::Restored { .. })));
+        Ok(restored.map(|(id, _)| id).collect())
     }
 }
 
@@ -63,7 +60,10 @@ impl Tx {
             status.enter(state, Some(reason(&campaign)), now);
             status.revision += SKIPPED_REVISIONS;
             self.save_status(id, &status).await?;
-            let shown = |status: &Status| json!({"state": status.state, "reason": status.reason}).to_string();
+            let shown = |status: &Status| {
+                json!({"state": status.state, "reason": status.reason.as_ref().map(Reason::to_string)})
+                    .to_string()
+            };
             let change = (shown(&campaign.status), shown(&status));
             self.add_audit_entry(now, actor, "campaign.restore", &format!("campaign {id}"), change).await?;
             ids.push(id);
@@ -82,7 +82,7 @@ impl Tx {
         Ok(made_safe)
     }
 
-    /// Cancels every job that has not ended, other than shares.
+    /// Cancels every job that has not ended, other than batches.
     async fn cancel_open_jobs(&mut self, now: Time) -> Result<()> {
         sql!(
             "UPDATE jobs SET state = 'cancelled', worker = NULL, ended_at = $1, error = 'cancelled by a restore'
@@ -109,13 +109,10 @@ impl Tx {
     }
 }
 
-fn reason(Campaign { status, counts, .. }: &Campaign) -> String {
-    // A second restore knows no more than the first.
-    status.reason.clone().filter(|reason| reason.starts_with(RESTORED)).unwrap_or_else(|| {
-        format!(
-            "{RESTORED} or a replica in which it was {}, with {} waiting. Whether any of those were sent it \
-             afterwards is not known, and they would get it twice; find out before it is sent, or cancel it",
-            status.state, counts.waiting
-        )
-    })
+fn reason(Campaign { status, counts, .. }: &Campaign) -> Reason {
+    match &status.reason {
+        // A second restore knows no more than the first.
+        Some(first @ Reason::Restored { .. }) => first.clone(),
+        _ => Reason::Restored { was: status.state, waiting: counts.waiting },
+    }
 }

@@ -1,7 +1,10 @@
 //! The rows that retention removes. A campaign or a list is marked as pruned first, and emptied after.
 
 use super::{Result, Store, Tx, query::json, sql};
-use crate::{Time, campaign::CampaignId, import::ListId, jobs::JobId};
+use crate::{
+    Time,
+    model::{CampaignId, ListId, job::JobId},
+};
 
 impl Store {
     /// The campaigns that ended before `cutoff`, and the pruned ones that still have rows.
@@ -9,7 +12,7 @@ impl Store {
         sql!(
             "SELECT id FROM campaigns WHERE CASE WHEN pruned_at IS NULL THEN ended_at < $1 ELSE
                  EXISTS (SELECT 1 FROM deliveries WHERE campaign_id = campaigns.id)
-                 OR EXISTS (SELECT 1 FROM shares WHERE campaign_id = campaigns.id) END
+                 OR EXISTS (SELECT 1 FROM batches WHERE campaign_id = campaigns.id) END
              ORDER BY id",
             cutoff
         )
@@ -28,17 +31,10 @@ impl Store {
         .await
     }
 
-    /// Those of the `limit` oldest ended jobs that ended before `cutoff`. Jobs end in about the order of
-    /// their ids, which spares them an index.
-    pub async fn jobs_to_prune(&self, cutoff: Time, limit: usize) -> Result<Vec<JobId>> {
-        sql!(
-            "SELECT id FROM (SELECT id, ended_at FROM jobs WHERE ended_at IS NOT NULL ORDER BY id LIMIT $2) AS oldest
-             WHERE ended_at < $1",
-            cutoff,
-            limit
-        )
-        .values(self)
-        .await
+    /// Jobs end in about the order of their ids, so only the oldest are looked at.
+    pub async fn has_jobs_ended_before(&self, time: Time) -> Result<bool> {
+        let oldest = sql!("SELECT ended_at FROM jobs WHERE ended_at IS NOT NULL ORDER BY id LIMIT 200");
+        Ok(oldest.values::<Time>(self).await?.iter().any(|&ended_at| ended_at < time))
     }
 
     pub async fn list_pruned_at(&self, list: ListId) -> Result<Option<Time>> {

@@ -1,7 +1,15 @@
 //! Opt-outs, uses of caps and test phones. Each query probes its table's key once per number.
 
-use super::{Result, Store, Tx, numbers_json, query::Query, sql};
-use crate::{Msisdn, Time, config::Cap};
+use super::{
+    Result, Store, Tx,
+    devices::numbers_json,
+    query::{On, Query, json},
+    sql,
+};
+use crate::{
+    Msisdn, Time,
+    model::{CampaignId, CapUse, MessageId, Sending},
+};
 
 fn opted_out(numbers: &[Msisdn]) -> Query {
     // Without opt-outs, the first condition spares reading the numbers at all.
@@ -12,17 +20,40 @@ fn opted_out(numbers: &[Msisdn]) -> Query {
     )
 }
 
-/// The numbers whose cap other senders have used up.
-fn capped(numbers: &[Msisdn], sender: i64, cap: &Cap, now: Time) -> Query {
-    sql!(
-        "SELECT CAST(value AS BIGINT) FROM json_each($1)
-         WHERE (SELECT COUNT(*) FROM cap_uses
-                WHERE msisdn = CAST(value AS BIGINT) AND sender <> $2 AND at > $3) >= $4",
+/// A campaign is stored by its id, and a single message by its id negated.
+fn sender(by: Sending) -> i64 {
+    match by {
+        Sending::Campaign(id) => id.0,
+        Sending::Message(id) => -id.0,
+    }
+}
+
+fn uses_json(uses: &[(Msisdn, Sending)]) -> String {
+    json(&Vec::from_iter(uses.iter().map(|&(number, by)| (number.0, sender(by)))))
+}
+
+/// In order of number.
+async fn cap_uses(on: On<'_>, numbers: &[Msisdn], since: Time) -> Result<Vec<CapUse>> {
+    // One value for all, because the driver spends more on a row than the database does.
+    let found = sql!(
+        "SELECT '[' || COALESCE(string_agg('[' || msisdn || ',' || sender || ',' || at || ']', ','), '') || ']'
+         FROM json_each($1) CROSS JOIN cap_uses WHERE msisdn = CAST(value AS BIGINT) AND at > $2",
         numbers_json(numbers),
-        sender,
-        now - cap.per,
-        i64::from(cap.limit.get())
-    )
+        since
+    );
+    let found: String = found.value(on).await?;
+    let rows: Vec<(i64, i64, i64)> = serde_json::from_str(&found).map_err(sqlx::Error::decode)?;
+    let by = |sender| match sender {
+        0.. => Sending::Campaign(CampaignId(sender)),
+        _ => Sending::Message(MessageId(-sender)),
+    };
+    let mut uses = Vec::from_iter(rows.into_iter().map(|(number, sender, at)| CapUse {
+        msisdn: Msisdn(number),
+        by: by(sender),
+        at: Time(at),
+    }));
+    uses.sort_unstable();
+    Ok(uses)
 }
 
 impl Store {
@@ -30,8 +61,8 @@ impl Store {
         opted_out(numbers).values(self).await
     }
 
-    pub async fn capped(&self, numbers: &[Msisdn], cap: &Cap, now: Time) -> Result<Vec<Msisdn>> {
-        capped(numbers, 0, cap, now).values(self).await
+    pub async fn cap_uses(&self, numbers: &[Msisdn], since: Time) -> Result<Vec<CapUse>> {
+        cap_uses(self.into(), numbers, since).await
     }
 
     pub async fn opt_outs(&self, after: Msisdn, limit: usize) -> Result<Vec<(Msisdn, Time)>> {
@@ -74,61 +105,71 @@ impl Tx {
         sql!("SELECT swept_at FROM cap_lock").for_update().value::<Time>(self).await.map(drop)
     }
 
-    pub async fn capped(
-        &mut self,
-        numbers: &[Msisdn],
-        sender: i64,
-        cap: &Cap,
-        now: Time,
-    ) -> Result<Vec<Msisdn>> {
-        capped(numbers, sender, cap, now).values(self).await
+    pub async fn cap_uses(&mut self, numbers: &[Msisdn], since: Time) -> Result<Vec<CapUse>> {
+        cap_uses(self.into(), numbers, since).await
     }
 
-    /// The numbers must differ from each other.
-    pub async fn use_caps(&mut self, numbers: &[Msisdn], sender: i64, now: Time) -> Result<()> {
+    /// The pairs must differ from each other.
+    pub async fn use_caps(&mut self, uses: &[(Msisdn, Sending)], now: Time) -> Result<()> {
         sql!(
             "INSERT INTO cap_uses (msisdn, sender, at)
-             SELECT CAST(value AS BIGINT), $2, $3 FROM json_each($1) WHERE TRUE
-             ON CONFLICT (msisdn, sender) DO UPDATE SET at = $3",
-            numbers_json(numbers),
-            sender,
+             SELECT CAST(value->>0 AS BIGINT), CAST(value->>1 AS BIGINT), $2 FROM jsonb_each($1) WHERE TRUE
+             ON CONFLICT (msisdn, sender) DO UPDATE SET at = $2",
+            uses_json(uses),
             now
         )
         .run(self)
         .await
     }
 
-    /// Gives back the places of messages that reached nobody.
-    pub async fn release_caps(&mut self, numbers: &[Msisdn], sender: i64) -> Result<()> {
-        if numbers.is_empty() {
+    /// Gives back the places of what reached nobody.
+    pub async fn release_caps(&mut self, uses: &[(Msisdn, Sending)]) -> Result<()> {
+        if uses.is_empty() {
             return Ok(());
         }
         self.lock_caps().await?;
         sql!(
-            "DELETE FROM cap_uses WHERE msisdn IN (SELECT CAST(value AS BIGINT) FROM json_each($1)) AND sender = $2",
-            numbers_json(numbers), sender
+            "DELETE FROM cap_uses WHERE (msisdn, sender) IN
+                 (SELECT CAST(value->>0 AS BIGINT), CAST(value->>1 AS BIGINT) FROM jsonb_each($1))",
+            uses_json(uses)
         )
         .run(self)
         .await
     }
 
-    pub async fn delete_cap_uses_of(&mut self, msisdn: Msisdn) -> Result<()> {
-        sql!("DELETE FROM cap_uses WHERE msisdn = $1", msisdn).run(self).await
+    /// Gives back the places of those of the single messages that have ended without reaching anybody.
+    pub async fn release_caps_of_messages(&mut self, messages: &[MessageId]) -> Result<()> {
+        if messages.is_empty() {
+            return Ok(());
+        }
+        // A code has no place to give back, and must not wait for the lock.
+        let counted: Vec<MessageId> = sql!(
+            "SELECT messages.id FROM json_each($1) CROSS JOIN messages WHERE messages.id = CAST(value AS BIGINT)
+             AND EXISTS (SELECT 1 FROM cap_uses WHERE msisdn = messages.msisdn AND sender = -messages.id)",
+            json(&messages)
+        )
+        .values(&mut *self)
+        .await?;
+        if counted.is_empty() {
+            return Ok(());
+        }
+        // Locked first, so that of two lanes that each fail one device, the second sees both.
+        self.lock_caps().await?;
+        let in_vain: Vec<(Msisdn, MessageId)> = sql!(
+            "SELECT msisdn, messages.id FROM json_each($1) CROSS JOIN messages
+             WHERE messages.id = CAST(value AS BIGINT) AND NOT EXISTS (
+                 SELECT 1 FROM message_deliveries
+                 WHERE message_id = messages.id AND state IN ('accepted', 'unconfirmed', 'waiting'))",
+            json(&counted)
+        )
+        .all(&mut *self)
+        .await?;
+        self.release_caps(&Vec::from_iter(in_vain.into_iter().map(|(to, id)| (to, Sending::Message(id)))))
+            .await
     }
 
-    /// Removes the uses before `time` among the next `rows` or so, and returns the last number looked at.
-    pub async fn sweep_caps(&mut self, after: Msisdn, rows: usize, time: Time) -> Result<Option<Msisdn>> {
-        self.lock_caps().await?;
-        let last: Option<Msisdn> = sql!(
-            "SELECT MAX(msisdn) FROM (SELECT msisdn FROM cap_uses WHERE msisdn > $1 ORDER BY msisdn LIMIT $2) AS page",
-            after, rows
-        )
-        .value(&mut *self)
-        .await?;
-        sql!("DELETE FROM cap_uses WHERE msisdn > $1 AND msisdn <= $2 AND at < $3", after, last, time)
-            .run(self)
-            .await?;
-        Ok(last)
+    pub async fn delete_cap_uses_of(&mut self, msisdn: Msisdn) -> Result<()> {
+        sql!("DELETE FROM cap_uses WHERE msisdn = $1", msisdn).run(self).await
     }
 
     pub async fn caps_swept(&mut self, now: Time) -> Result<()> {

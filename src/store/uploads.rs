@@ -3,7 +3,7 @@
 use super::{Result, Store, Tx, sql};
 use crate::{
     Time,
-    upload::{Upload, UploadId},
+    model::{Upload, UploadId},
 };
 
 impl Store {
@@ -53,17 +53,8 @@ impl Tx {
         sql!("UPDATE uploads SET size = $2 WHERE id = $1", id, size).run(self).await
     }
 
-    /// Removes some of an upload, and returns whether any is left. Clean-up finishes an interrupted removal.
-    pub async fn shrink_upload(&mut self, id: UploadId) -> Result<bool> {
-        sql!("UPDATE uploads SET size = NULL, created_at = 0 WHERE id = $1", id).run(self).await?;
-        let removed = sql!(
-            "DELETE FROM upload_parts WHERE upload_id = $1
-             AND start IN (SELECT start FROM upload_parts WHERE upload_id = $1 ORDER BY start LIMIT 4)",
-            id
-        );
-        if removed.count(self).await? > 0 {
-            return Ok(true);
-        }
-        sql!("DELETE FROM uploads WHERE id = $1", id).run(self).await.map(|()| false)
+    /// Puts an upload beyond use. If nobody then deletes its rows, clean-up does.
+    pub async fn abandon_upload(&mut self, id: UploadId) -> Result<()> {
+        sql!("UPDATE uploads SET size = NULL, created_at = 0 WHERE id = $1", id).run(self).await
     }
 }

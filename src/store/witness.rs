@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::debug;
 
 use super::{Pools, Result, Store, Topic, Tx, query::json, sql};
-use crate::Time;
+use crate::{Time, model::job::WorkerId};
 
 const BEAT: Duration = Duration::from_secs(1);
 /// Ends a beat whose server has vanished without a word, in time to vouch for the one that follows it.
@@ -33,7 +33,7 @@ pub struct Witness {
 }
 
 pub(super) struct Memory {
-    pub worker: i64,
+    pub worker: WorkerId,
     /// The last restore before it began.
     pub restored_at: Time,
     /// Cancelled when there has been another.
@@ -50,7 +50,7 @@ pub(super) struct Mark {
 }
 
 impl Store {
-    pub async fn witness(&self, worker: i64) -> Result<Witness> {
+    pub async fn witness(&self, worker: WorkerId) -> Result<Witness> {
         if let Pools::Sqlite { .. } = self.0.pools {
             return Ok(Witness { store: self.clone(), memory: None });
         }
@@ -62,7 +62,8 @@ impl Store {
         tx.save_witness(worker, None, self.now()).await?;
         tx.commit().await?;
 
-        let (outdated, serials) = (CancellationToken::new(), AtomicI64::new(1));
+        let outdated = CancellationToken::new();
+        let serials = AtomicI64::new(1);
         let memory = Arc::new(Memory { worker, restored_at, outdated, serials, committed: vec![0].into() });
         *self.0.guard.memory.lock() = Some(memory.clone());
         let witness = Witness { store: self.clone(), memory: Some(memory) };
@@ -71,7 +72,7 @@ impl Store {
     }
 
     /// Waits for the other workers to commit. None can then vouch for a replica that never heard of this one.
-    async fn introduce(&self, worker: i64) -> Result<()> {
+    async fn introduce(&self, worker: WorkerId) -> Result<()> {
         let others = || sql!("SELECT worker, seen_at FROM witnesses WHERE worker <> $1", worker);
         let before: Vec<(i64, Time)> = others().all(self).await?;
         self.wake(Topic::Workers).await;
@@ -89,7 +90,8 @@ impl Witness {
     /// until the witness is dropped, which gives its owner time to end all work from before.
     pub async fn watch(&self) {
         let Some(memory) = &self.memory else { return std::future::pending().await };
-        let (mut wakeups, mut spent) = (self.store.wakeups(Topic::Workers), Vec::new());
+        let mut wakeups = self.store.wakeups(Topic::Workers);
+        let mut spent = Vec::new();
         let beating = async {
             loop {
                 // The worker's other loops report a database that is down.
@@ -106,7 +108,8 @@ impl Witness {
     /// an error may still have happened.
     async fn beat(&self, memory: &Memory, spent: &mut Vec<i64>) -> Result<()> {
         let earlier = memory.committed.lock().clone();
-        let (mut tx, now) = (self.store.begin().await?, self.store.now());
+        let mut tx = self.store.begin().await?;
+        let now = self.store.now();
         if !memory.finds_its_commits(&mut tx).await? {
             drop(tx);
             return self.store.settle().await;
@@ -136,7 +139,8 @@ impl Witness {
     /// Records a clean stop, so that nobody waits for this worker to vouch.
     pub async fn leave(self) -> Result<()> {
         let Some(memory) = &self.memory else { return Ok(()) };
-        let (mut tx, guard) = (self.store.begin().await?, &self.store.0.guard);
+        let mut tx = self.store.begin().await?;
+        let guard = &self.store.0.guard;
         // Forgotten first, or a request that is still being served would take the missing marks for a loss.
         let settling = guard.settling.lock().await;
         guard.memory.lock().take();
@@ -191,7 +195,7 @@ impl Mark {
 impl Tx {
     pub(super) async fn save_witness(
         &mut self,
-        worker: i64,
+        worker: WorkerId,
         vouches_for: Option<&str>,
         now: Time,
     ) -> Result<()> {

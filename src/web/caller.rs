@@ -8,8 +8,8 @@ use axum::{
 
 use super::{Problem, Result, Web, visitor};
 use crate::{
-    Fanfare,
-    access::{self, Permission, Scope, User},
+    Fanfare, access,
+    model::{Permission, Scope, User},
 };
 
 #[derive(Clone)]

@@ -6,55 +6,35 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use futures::{SinkExt, Stream, StreamExt, TryStreamExt, channel::mpsc, stream};
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::mpsc;
 
 use super::Web;
 use crate::{
     Fanfare,
+    installation::Export,
     jobs::{Cancelled, Progress},
 };
 
 impl Web {
-    /// A large export, run as a job of the `kind` so that it can be watched and cancelled. The job goes
-    /// no faster than the client reads, and ends when the client hangs up.
-    pub fn export(
-        &self,
-        fanfare: &Fanfare,
-        (kind, name): (&'static str, &str),
-        chunks: impl Stream<Item = anyhow::Result<Bytes>> + Send + 'static,
-    ) -> Response {
-        let (worker, actor, chunks) = (self.worker.clone(), fanfare.actor.clone(), chunks.boxed());
-        let (client, sent) = mpsc::channel(1);
+    /// The export ends when the client hangs up. A failure on the way cuts the connection, so that half a
+    /// file cannot pass for a whole one.
+    pub fn download(&self, fanfare: &Fanfare, export: Export) -> Response {
+        let headers = [
+            (CONTENT_TYPE, "text/csv; charset=utf-8".into()),
+            (CONTENT_DISPOSITION, format!("attachment; filename=\"{}.csv\"", export.name)),
+        ];
+        let worker = self.worker.clone();
+        let actor = fanfare.actor.clone();
+        let (client, mut sent) = mpsc::channel(1);
         let job = tokio::spawn(async move {
-            let work = async |progress: &Progress| forward(chunks, client, progress).await;
-            worker.run_here(kind, &actor, Progress::default(), work).await
+            let client = &client;
+            let send = |page| async move { Ok(client.send(page).await.map_err(|_| Cancelled)?) };
+            export.run(&worker, &actor, Progress::default(), send).await
         });
         let ending = stream::once(async { job.await?.map(|()| Bytes::new()) });
-        csv(name, sent.map(Ok).chain(ending))
+        let pages = stream::poll_fn(move |context| sent.poll_recv(context)).map(Ok).chain(ending);
+        let pages = pages.inspect_err(|error| tracing::warn!("an export was cut short: {error:#}"));
+        (headers, Body::from_stream(pages)).into_response()
     }
-}
-
-async fn forward(
-    mut chunks: stream::BoxStream<'static, anyhow::Result<Bytes>>,
-    mut client: mpsc::Sender<Bytes>,
-    progress: &Progress,
-) -> anyhow::Result<()> {
-    let mut lines = 0;
-    while let Some(chunk) = chunks.try_next().await? {
-        lines += memchr::memchr_iter(b'\n', &chunk).count() as u64;
-        progress.until_cancelled(client.send(chunk)).await?.map_err(|_| Cancelled)?;
-        progress.report("exporting", lines, None)?;
-    }
-    Ok(())
-}
-
-/// Streams `name.csv`, where the name is ours and not a user's. A failure on the way cuts the connection,
-/// so that half a file cannot pass for a whole one.
-pub fn csv(name: &str, chunks: impl Stream<Item = anyhow::Result<Bytes>> + Send + 'static) -> Response {
-    let headers = [
-        (CONTENT_TYPE, "text/csv; charset=utf-8".into()),
-        (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.csv\"")),
-    ];
-    let chunks = chunks.inspect_err(|error| tracing::warn!("an export was cut short: {error:#}"));
-    (headers, Body::from_stream(chunks)).into_response()
 }

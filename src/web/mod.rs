@@ -26,12 +26,13 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::{
     caller::Caller,
-    download::csv,
     problem::{Problem, Result},
     routes::{Route, Routes, Rule},
     visitor::{SetCookie, Visitor},
 };
-use crate::{Config, Fanfare, Live, access::Keyring, device::Census, jobs::Worker, message::Intake};
+use crate::{
+    Config, Fanfare, Live, access::Keyring, audience::device::CountCache, jobs::Worker, message::Intake,
+};
 
 /// What every request shares.
 #[derive(Clone)]
@@ -41,7 +42,7 @@ pub struct Web {
     /// Holds the leases of exports.
     worker: Arc<Worker>,
     intake: Intake,
-    census: Census,
+    count_cache: CountCache,
     keyring: Keyring,
 }
 
@@ -73,13 +74,14 @@ pub async fn serve(
     live: &Live,
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
-    let (worker, intake) = (Worker::join(&live.store).await?, Intake::start(&live.current()));
+    let worker = Worker::join(&live.store).await?;
+    let intake = Intake::start(&live.current());
     let web = Web {
         fanfare: live.current(),
         config: live.subscribe(),
         worker,
         intake,
-        census: Census::default(),
+        count_cache: CountCache::default(),
         keyring: Keyring::default(),
     };
     server::run(listener, guard::around(routes.into_router(web)), stop).await;

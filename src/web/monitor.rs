@@ -9,7 +9,7 @@ use axum::{
 };
 
 use super::{Routes, Rule, Web};
-use crate::{metrics, vitals};
+use crate::observe::{liveness, metrics};
 
 /// Longer than the database takes to give up on a lock or a connection.
 const STUCK: Duration = Duration::from_secs(30);
@@ -26,7 +26,7 @@ pub fn routes() -> Routes {
 
 /// Fails only for what a restart could mend.
 fn health() -> Probed {
-    vitals::check(STUCK).map(|()| "ok\n").map_err(unavailable)
+    liveness::check(STUCK).map(|()| "ok\n").map_err(unavailable)
 }
 
 async fn readiness(State(web): State<Web>) -> Probed {

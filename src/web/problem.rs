@@ -11,10 +11,12 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
+use fanfare_reader::Unreadable;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Refusal, access::Denied, import::Unreadable, message::Busy};
+use super::{api, pages};
+use crate::{Refusal, access::Denied, message::Busy, model::Explain};
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -37,12 +39,28 @@ pub struct Problem {
     pub unreadable: Option<Box<Unreadable>>,
     #[serde(skip)]
     retry_after: Option<Duration>,
+    /// The detail as the pages word it.
+    #[serde(skip)]
+    pub for_pages: String,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
-        let (title, detail) = (status.canonical_reason().unwrap_or_default(), detail.to_string());
-        Self { status, title, detail, field: None, unreadable: None, retry_after: None }
+        let title = status.canonical_reason().unwrap_or_default();
+        let detail = detail.to_string();
+        Self {
+            status,
+            title,
+            for_pages: detail.clone(),
+            detail,
+            field: None,
+            unreadable: None,
+            retry_after: None,
+        }
+    }
+
+    fn explaining(status: StatusCode, fault: &impl Explain) -> Self {
+        Self { for_pages: fault.explain(pages::wording), ..Self::new(status, fault.explain(api::wording)) }
     }
 
     fn too_many(detail: impl ToString, retry_after: Duration) -> Self {
@@ -62,10 +80,10 @@ impl Problem {
     fn of_refusal(refusal: &Refusal) -> Self {
         match refusal {
             Refusal::Invalid { field, .. } => {
-                Self { field: Some(field), ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, refusal) }
+                Self { field: Some(field), ..Self::explaining(StatusCode::UNPROCESSABLE_ENTITY, refusal) }
             }
-            Refusal::NotFound(_) => Self::new(StatusCode::NOT_FOUND, refusal),
-            Refusal::Conflict(_) => Self::new(StatusCode::CONFLICT, refusal),
+            Refusal::NotFound(_) => Self::explaining(StatusCode::NOT_FOUND, refusal),
+            Refusal::Conflict(_) => Self::explaining(StatusCode::CONFLICT, refusal),
         }
     }
 
@@ -73,7 +91,7 @@ impl Problem {
         Self {
             field: unreadable.option(),
             unreadable: Some(Box::new(unreadable.clone())),
-            ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, unreadable)
+            ..Self::explaining(StatusCode::UNPROCESSABLE_ENTITY, unreadable)
         }
     }
 

@@ -14,7 +14,7 @@ use axum::{
 use tower_http::timeout::RequestBodyDeadlineLayer;
 
 use super::{Caller, Problem, Result, Web, api};
-use crate::access::Permission;
+use crate::model::Permission;
 
 /// A stranger cannot hold a connection by sending a body a byte at a time.
 const PUBLIC_BODY_TIME: Duration = Duration::from_secs(30);

@@ -23,7 +23,8 @@ const HEADER_TIME: Duration = Duration::from_secs(30);
 const GRACE: Duration = Duration::from_secs(10);
 
 pub async fn run(mut listener: TcpListener, router: Router, stop: &CancellationToken) {
-    let (mut connections, shutdown) = (JoinSet::new(), GracefulShutdown::new());
+    let mut connections = JoinSet::new();
+    let shutdown = GracefulShutdown::new();
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME);
     loop {

@@ -8,7 +8,8 @@ use std::{
 use cookie::{Cookie, SameSite};
 use fanfare::{
     Fanfare, Refusal,
-    access::{self, Denied, Role, Scope},
+    access::{self, Denied, SIGN_IN_LIFETIME},
+    model::{Role, Scope},
 };
 use futures::future::join_all;
 use reqwest::Method;
@@ -48,7 +49,7 @@ async fn a_sign_in_lasts_until_it_is_ended(db: Db) {
         assert_eq!(access::signed_in(fanfare, &secret).await.unwrap().unwrap().role, Role::Viewer);
         match ending {
             "sign out" => access::sign_out(fanfare, &secret).await.unwrap(),
-            "expire" => site.raw().await.run("UPDATE sign_ins SET expires_at = 1").await,
+            "expire" => fanfare.store.shift_clock(SIGN_IN_LIFETIME.try_into().unwrap()),
             "revoke" => drop(site.run("user sign-out amna").await),
             "new password" => {
                 drop(access::change_password(fanfare, "amna", PASSWORD, PASSWORD).await.unwrap())
@@ -76,7 +77,7 @@ async fn guesses_are_limited_alike_for_every_name(db: Db) {
     site.raw().await.run("UPDATE sign_in_attempts SET attempts = 100").await;
     assert!(is_limit(&denial(fanfare, "amna", PASSWORD).await), "the address has had its share");
     access::sign_in(fanfare, "amna", PASSWORD, [192, 0, 2, 1].into()).await.unwrap();
-    site.raw().await.run("UPDATE sign_in_attempts SET expires_at = 1").await;
+    fanfare.store.shift_clock(jiff::SignedDuration::from_hours(1));
     assert_eq!(denial(fanfare, "nobody", PASSWORD).await, Denied::Wrong);
 }
 
@@ -144,7 +145,8 @@ async fn a_key_works_until_it_is_revoked(db: Db) {
 async fn the_audit_log_names_who_did_what(db: Db) {
     let site = Site::new(db);
     let server = site.serve().await;
-    let (amna, key) = (server.user("amna", Role::Admin).await, server.key(Scope::Admin).await);
+    let amna = server.user("amna", Role::Admin).await;
+    let key = server.key(Scope::Admin).await;
     key.send("POST /users", json!({"name": "bilal", "role": "viewer", "password": PASSWORD})).await;
     amna.send("PUT /users/bilal/role", json!({"role": "operator"})).await;
     site.command("user remove bilal").env("SUDO_USER", "chand").output().await.unwrap();

@@ -1,6 +1,7 @@
 //! The API, as another program uses it.
 
-use fanfare::{access::Scope, campaign::State, population::Population};
+use fanfare::model::{CampaignId, Scope, State};
+use fanfare_sandbox::Population;
 use futures::{SinkExt, channel::mpsc, future::join_all};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -53,14 +54,14 @@ async fn a_campaign_goes_from_upload_to_export(db: Db) {
         assert_eq!(client.call(&format!("POST /campaigns/1/{change}")).await["state"], state);
     }
     client.send("POST /campaigns/1/schedule", json!({"now": true})).await;
-    assert_eq!(rig.finished(1).await.accepted, 80);
+    assert_eq!(rig.finished(CampaignId(1)).await.accepted, 80);
 
     assert_eq!(client.call("GET /campaigns/1").await, rig.json("campaign show 1").await);
     assert_eq!(client.download("/campaigns/1/export").await, rig.run("campaign export 1").await);
     let number = client.send("POST /numbers/look-up", json!({"msisdn": Population::number(0)})).await;
     assert_eq!(number["campaigns"][0]["deliveries"][0]["content"]["title"], "Hello");
     assert_eq!(client.call("POST /campaigns/1/retry").await["retried"], 10);
-    rig.reaches(1, State::Done).await;
+    rig.reaches(CampaignId(1), State::Done).await;
     assert_eq!(client.call("POST /campaigns/1/clone").await["total"], 100);
     assert_eq!(client.call("POST /campaigns/2/cancel").await["state"], "cancelled");
     assert!(!rig.log().contains(&Population::number(0).0.to_string()));
@@ -121,7 +122,8 @@ async fn a_doubt_about_a_file_is_settled_without_a_second_upload() {
 async fn a_backend_registers_and_removes_devices(db: Db) {
     let site = Site::new(db);
     let server = site.serve().await;
-    let (backend, operator) = (server.key(Scope::Devices).await, server.key(Scope::Operate).await);
+    let backend = server.key(Scope::Devices).await;
+    let operator = server.key(Scope::Operate).await;
     let device = |msisdn: &str, token: &str| json!({"msisdn": msisdn, "provider": "fcm", "token": token});
 
     assert_eq!(backend.send("POST /devices", device("0300 1234567", "a")).await, json!({"outcome": "added"}));
@@ -178,8 +180,8 @@ async fn every_error_is_a_problem(db: Db) {
     site.raw().await.run("ALTER TABLE audit RENAME TO hidden").await;
     let detail = problem(client.api("GET /audit"), 500).await["detail"].as_str().unwrap().to_owned();
     assert!(!detail.contains("audit"), "{detail}");
-    let (log, reference) =
-        (std::fs::read_to_string(site.path("log")).unwrap(), detail.rsplit(' ').next().unwrap());
+    let log = std::fs::read_to_string(site.path("log")).unwrap();
+    let reference = detail.rsplit(' ').next().unwrap();
     assert!(log.lines().any(|line| line.contains(reference) && line.contains("audit")), "{log}");
 }
 

@@ -1,9 +1,7 @@
 //! Single messages, opt-outs, approval and personal text, through the API.
 
-use fanfare::{
-    access::{Role, Scope},
-    population::Population,
-};
+use fanfare::model::{Role, Scope};
+use fanfare_sandbox::Population;
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::{Value, json};
 
@@ -68,7 +66,8 @@ async fn a_full_intake_says_so_and_nothing_is_answered_before_it_is_stored() {
 async fn only_a_second_signed_in_person_approves(db: Db) {
     let rig = Rig::new(db, 3, &[(1, "fcm")]).await.set("RULES__APPROVAL_ABOVE", 2);
     let server = rig.serve().await;
-    let (amna, bilal) = (server.user("amna", Role::Operator).await, server.user("bilal", Role::Admin).await);
+    let amna = server.user("amna", Role::Operator).await;
+    let bilal = server.user("bilal", Role::Admin).await;
     let list = import_list(&amna, std::fs::read(rig.path("numbers.csv")).unwrap()).await;
     let new = json!({"list_id": list, "title": "Hello", "body": "World", "now": true});
     assert_eq!(amna.send("POST /campaigns", new).await["needs_approval"], true);

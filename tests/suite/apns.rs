@@ -2,11 +2,10 @@
 
 use fanfare::{
     Provider::Apns,
-    campaign::{Campaign, CampaignId, Counts},
-    device::{self, Registration},
-    population::Population,
+    audience::device::{self, Registration},
+    model::{Campaign, CampaignId, Counts},
 };
-use fanfare_providers::sandbox::{Faults, Totals};
+use fanfare_sandbox::{Faults, Population, Totals};
 
 use crate::{
     harness::{
@@ -28,7 +27,7 @@ on_both!(
     an_expired_jwt_is_replaced_once,
     an_outage_spends_no_retry_and_slows_no_other_provider,
     silence_swallows_little_and_nobody_is_sent_two,
-    a_wrong_key_or_topic_holds_the_share,
+    a_wrong_key_or_topic_holds_the_provider,
     the_wrong_environment_retires_no_token,
     a_token_that_was_registered_after_its_410_is_kept,
 );
@@ -44,7 +43,7 @@ fn apns(rig: &Rig) -> Totals {
 }
 
 fn waits_for_apns(campaign: &Campaign) -> bool {
-    campaign.status.reason.as_ref().is_some_and(|reason| reason.contains("waiting for apns"))
+    campaign.status.reason.as_ref().is_some_and(|reason| reason.to_string().contains("waiting for apns"))
 }
 
 async fn assert_resumes(rig: &Rig, id: CampaignId) {
@@ -107,13 +106,13 @@ async fn an_expired_jwt_is_replaced_once(db: Db) {
 
 async fn an_outage_spends_no_retry_and_slows_no_other_provider(db: Db) {
     let rig = rig(db, 1000, WITH_ONE_RETRY).await.set("DISPATCH__CHUNK_SIZE", 200);
-    let (_daemon, none) = (rig.start(), Faults::default);
+    let _daemon = rig.start();
+    let none = Faults::default;
     for outage in [Faults { bad_gateway: true, ..none() }, Faults { unavailable: true, ..none() }] {
         rig.sandbox.reset();
         rig.sandbox.set_faults(Apns, outage);
         let id = rig.create("--now").await;
-        let waiting =
-            rig.until(id, "FCM's share", |it| it.counts.accepted == 200 && waits_for_apns(it)).await;
+        let waiting = rig.until(id, "FCM's part", |it| it.counts.accepted == 200 && waits_for_apns(it)).await;
         assert_eq!(waiting.counts.waiting, 800);
         eventually("a probe", async || (apns(&rig).probes > 0).then_some(())).await;
         rig.faults(none());
@@ -132,7 +131,7 @@ async fn silence_swallows_little_and_nobody_is_sent_two(db: Db) {
     assert!((1..=20).contains(&counts.unconfirmed) && counts.failed == 0, "{counts:?}");
 }
 
-async fn a_wrong_key_or_topic_holds_the_share(db: Db) {
+async fn a_wrong_key_or_topic_holds_the_provider(db: Db) {
     let rig = rig(db, 1000, HALVES).await;
     rig.sandbox.write_wrong_key("demo", Apns).unwrap();
     let (id, _daemon) = rig.launch().await;

@@ -4,10 +4,11 @@ use std::os::unix::fs::PermissionsExt;
 
 use bytes::Bytes;
 use fanfare::{
-    access::{self, Role, Scope},
-    population::Population,
-    upload,
+    access,
+    audience::upload,
+    model::{Role, Scope},
 };
+use fanfare_sandbox::Population;
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -20,8 +21,10 @@ const FCM: &[(usize, &str)] = &[(1, "fcm")];
 #[tokio::test(flavor = "multi_thread")]
 async fn last_nights_copy_resends_none_of_todays_campaigns() {
     let rig = Rig::new(Db::Sqlite, 200, FCM).await;
-    let (running, daemon) = (rig.create("--now --rate 5").await, rig.start());
-    let (draft, later) = (rig.create("").await, rig.create("--at '2999-01-01 09:00'").await);
+    let running = rig.create("--now --rate 5").await;
+    let daemon = rig.start();
+    let draft = rig.create("").await;
+    let later = rig.create("--at '2999-01-01 09:00'").await;
     let paused = rig.create("--at '2999-01-01 09:00'").await;
     rig.run(&format!("campaign pause {paused}")).await;
     rig.accepted(2).await;
@@ -62,7 +65,7 @@ async fn a_database_restored_by_other_means_is_made_safe_in_place(db: Db) {
     assert_eq!(rig.json("restore --in-place").await["paused"], json!([due]));
     rig.run("worker --once").await;
     assert_eq!(rig.fcm().requests, 0);
-    assert!(rig.create("").await > 1000);
+    assert!(rig.create("").await.0 > 1000);
 
     rig.run(&format!("campaign resume {due}")).await;
     rig.run("worker --once").await;
@@ -180,7 +183,8 @@ async fn opt_outs_and_opt_ins_since_the_copy_are_carried_over() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn access_that_was_taken_away_since_the_copy_stays_away() {
-    let (site, here) = (Site::new(Db::Sqlite), [127, 0, 0, 1].into());
+    let site = Site::new(Db::Sqlite);
+    let here = [127, 0, 0, 1].into();
     let before = site.open().await;
     for name in ["amna", "bilal", "carol"] {
         access::add_user(&before, name, Some(Role::Admin), PASSWORD).await.unwrap();
@@ -221,7 +225,8 @@ async fn access_that_was_taken_away_since_the_copy_stays_away() {
 
 #[tokio::test]
 async fn a_new_database_in_the_old_ones_place_takes_nothing_away() {
-    let (site, new) = (Site::new(Db::Sqlite), Site::new(Db::Sqlite));
+    let site = Site::new(Db::Sqlite);
+    let new = Site::new(Db::Sqlite);
     site.run("key add crm --scope messages").await;
     site.run("opt-out add 03001110001").await;
     site.run(&format!("backup {}", new.path("copy.db").display())).await;

@@ -1,8 +1,7 @@
 //! A clock that is set while a campaign is sending.
 
-use fanfare::{campaign::State, daemon, jobs::Until};
+use fanfare::model::State;
 use jiff::SignedDuration;
-use tokio_util::sync::CancellationToken;
 
 use crate::harness::{
     Db, on_both,
@@ -11,23 +10,10 @@ use crate::harness::{
 
 on_both!(a_jump_forward_expires_nothing_that_is_sending, a_jump_back_does_not_stall_the_retry_pass);
 
-/// Runs a daemon in this process, and so on the rig's own clock, for as long as `steps` take.
-async fn beside_a_daemon(rig: &mut Rig, steps: impl AsyncFnOnce(&Rig)) {
-    rig.configure(&format!("{}\n[dispatch]\nretry_delay = '3s'", rig.sandbox.config()));
-    rig.fanfare = rig.open().await;
-    let stop = CancellationToken::new();
-    let steps = async {
-        steps(rig).await;
-        stop.cancel();
-    };
-    let (worked, ()) = tokio::join!(Box::pin(daemon::work(&rig.fanfare, &[], Until::Stopped, &stop)), steps);
-    worked.unwrap();
-}
-
 async fn a_jump_forward_expires_nothing_that_is_sending(db: Db) {
-    let mut rig = Rig::new(db, 200, &[(1, "fcm")]).await;
+    let rig = Rig::new(db, 200, &[(1, "fcm")]).await;
     let id = rig.create("--now --rate 50").await;
-    beside_a_daemon(&mut rig, async |rig| {
+    rig.beside_a_daemon(async {
         rig.accepted(50).await;
         rig.fanfare.store.shift_clock(SignedDuration::from_hours(5));
         let ended = rig.until(id, "its end", |it| it.status.state.has_ended()).await;
@@ -38,9 +24,9 @@ async fn a_jump_forward_expires_nothing_that_is_sending(db: Db) {
 }
 
 async fn a_jump_back_does_not_stall_the_retry_pass(db: Db) {
-    let mut rig = Rig::new(db, 100, &[(9, "fcm"), (1, "fcm:once")]).await;
+    let rig = Rig::new(db, 100, &[(9, "fcm"), (1, "fcm:once")]).await.set("DISPATCH__RETRY_DELAY", "3s");
     let id = rig.create("--now").await;
-    beside_a_daemon(&mut rig, async |rig| {
+    rig.beside_a_daemon(async {
         rig.until(id, "the first pass", |it| it.counts.accepted >= 90).await;
         rig.fanfare.store.shift_clock(SignedDuration::from_hours(-1));
         assert_eq!(rig.finished(id).await, all_accepted(100));

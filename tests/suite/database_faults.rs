@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanfare::population::Population;
+use fanfare_sandbox::Population;
 use rustix::process::{Resource, Rlimit, prlimit};
 use tokio::process::Command;
 
@@ -12,19 +12,19 @@ use crate::harness::{
     rig::{Rig, all_accepted},
 };
 
-/// One share, so that its claim is the most that can have been sent.
-const ONE_SHARE: Population = Population { size: 3000, mix: &[(1, "fcm")] };
+/// One batch, so that its claim is the most that can have been sent.
+const ONE_BATCH: Population = Population { size: 3000, mix: &[(1, "fcm")] };
 
 on_both!(a_locked_database_stops_sending, a_full_disk_stops_sending);
 
 async fn rig(site: Site) -> Rig {
-    Rig::quick(site, ONE_SHARE).await.rate(1000)
+    Rig::quick(site, ONE_BATCH).await.rate(1000)
 }
 
 /// Lets the fault last for as long as the rest of the list would take, and checks that it was not sent.
 async fn assert_stopped(rig: &Rig) {
     tokio::time::sleep(Duration::from_secs(3)).await;
-    let claimed = rig.raw().await.number("SELECT claimed FROM shares").await;
+    let claimed = rig.raw().await.number("SELECT claimed FROM batches").await;
     assert!(claimed < 3000 && rig.fcm().requests as i64 <= claimed);
 }
 

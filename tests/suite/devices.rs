@@ -2,7 +2,8 @@
 
 use fanfare::{
     Msisdn, Provider,
-    device::{self, Conflict, Outcome, Registration, Retirement},
+    audience::device::{self, Conflict, Merged, Registration},
+    model::{CampaignId, Retirement},
 };
 use serde_json::{Value, json};
 
@@ -56,8 +57,11 @@ impl Site {
     async fn find_dead(&self, number: &str, campaign: i64) {
         let fanfare = self.open().await;
         let mut devices = device::show(&fanfare, "demo", Msisdn::parse(number, None).unwrap()).await.unwrap();
-        let retirement =
-            Retirement { at: fanfare.store.now(), cause: "UNREGISTERED".into(), campaign: Some(campaign) };
+        let retirement = Retirement {
+            at: fanfare.store.now(),
+            cause: "UNREGISTERED".into(),
+            campaign: Some(CampaignId(campaign)),
+        };
         devices.iter_mut().for_each(|device| device.retired = Some(retirement.clone()));
         let mut tx = fanfare.store.begin().await.unwrap();
         tx.update_devices(&devices.iter().collect::<Vec<_>>(), 0).await.unwrap();
@@ -201,8 +205,10 @@ async fn a_snapshot_retires_what_it_lacks_unless_that_is_suspiciously_much(db: D
 
 async fn a_device_that_was_only_missing_returns_with_the_next_file(db: Db) {
     let site = Site::new(db);
-    let (undated, dated) = (format!("{ANA},fcm,a"), format!("{BEN},fcm,b,2025-03-14,ben,p30"));
-    let (short, whole) = (fcm_rows(0..20), format!("{}{undated}\n{dated}", fcm_rows(0..20)));
+    let undated = format!("{ANA},fcm,a");
+    let dated = format!("{BEN},fcm,b,2025-03-14,ben,p30");
+    let short = fcm_rows(0..20);
+    let whole = format!("{}{undated}\n{dated}", fcm_rows(0..20));
     site.import(&whole, "").await;
     let without_dates = whole.replace(",2025-03-14,ben,p30", "");
     let with_an_older_date = whole.replace("2025-03-14,ben,p30", "2025-01-01,ben,p20");
@@ -220,7 +226,7 @@ async fn a_device_that_was_only_missing_returns_with_the_next_file(db: Db) {
         updated_at: Some(fanfare::Time(1_000_000)),
         ..Registration::new(Msisdn::parse(BEN, None).unwrap(), Provider::Fcm, "b")
     };
-    assert_eq!(device::register(&site.open().await, "demo", vec![late]).await.unwrap(), [Outcome::Revived]);
+    assert_eq!(device::register(&site.open().await, "demo", vec![late]).await.unwrap(), [Merged::Revived]);
     assert_eq!(site.import(&format!("{BEN},fcm,a"), "").await, json!({"revived": 1}));
     assert_eq!(site.tokens(BEN).await, ["a", "b"]);
 }
@@ -263,7 +269,8 @@ async fn a_missing_device_that_is_removed_or_dead_too_stays_retired(db: Db) {
 /// It is what APNs' word that a token is dead is weighed against.
 async fn only_a_date_or_a_live_registration_moves_registered_at(db: Db) {
     let site = Site::new(db);
-    let (fanfare, number) = (site.open().await, Msisdn::parse(ANA, None).unwrap());
+    let fanfare = site.open().await;
+    let number = Msisdn::parse(ANA, None).unwrap();
     let registered_at = async || device::show(&fanfare, "demo", number).await.unwrap()[0].registered_at;
     site.import(&format!("{ANA},apns,a"), "").await;
     assert_eq!(registered_at().await, None);
@@ -283,7 +290,8 @@ async fn only_a_date_or_a_live_registration_moves_registered_at(db: Db) {
 }
 
 async fn an_export_imports_again_to_the_same_devices(db: Db) {
-    let (site, copy) = (Site::new(db), Site::new(db));
+    let site = Site::new(db);
+    let copy = Site::new(db);
     site.import(&format!("{ANA},fcm,-a,,=1+1,@p\n{BEN},hms,b,2025-03-14\n{}", fcm_rows(0..2500)), "").await;
     site.run("device remove --token b").await;
     let export = site.run("device export").await;
@@ -320,7 +328,7 @@ async fn registering_follows_the_same_rules_and_is_all_or_nothing(db: Db) {
 
     let stale = Registration { updated_at: Some(fanfare::Time(1_000_000)), ..of(ANA, "a") };
     let outcomes = register(vec![of(ANA, "a"), of(BEN, "a"), stale]).await.unwrap();
-    assert_eq!(outcomes, [Outcome::Added, Outcome::Moved, Outcome::Conflict(Conflict::LaterRegistration)]);
+    assert_eq!(outcomes, [Merged::Added, Merged::Moved, Merged::Conflict(Conflict::LaterRegistration)]);
     assert_eq!(site.import(&format!("{ANA},fcm,a"), "").await, json!({"conflicts": 1}));
 
     let refusal = register(vec![of(BEN, "b"), of(BEN, "two words")]).await.unwrap_err();

@@ -4,12 +4,12 @@ use std::{io::Write, time::Duration};
 
 use bytes::Bytes;
 use fanfare::{
-    campaign::State,
-    import::Options,
+    audience::upload,
     jobs::JobState,
-    population::Population,
-    upload::{self, UploadId},
+    model::{State, UploadId},
 };
+use fanfare_reader::Options;
+use fanfare_sandbox::Population;
 use flate2::{Compression, write::GzEncoder};
 use futures::{SinkExt, stream};
 use serde_json::json;
@@ -35,7 +35,8 @@ impl Rig {
 
     /// The forms in which one of the population is still on disk.
     pub async fn traces_of(&self, index: usize) -> Vec<&'static str> {
-        let (number, bytes) = (Population::number(index).0, self.database_bytes().await);
+        let number = Population::number(index).0;
+        let bytes = self.database_bytes().await;
         let row_id = (0..6).rev().map(|at| (number >> (7 * at)) as u8 & 0x7f | u8::from(at > 0) << 7);
         let forms = [
             ("integer", number.to_be_bytes()[2..].to_vec()),
@@ -110,7 +111,8 @@ async fn a_large_file_is_rewritten_only_while_no_daemon_would_wait_for_it() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_campaign_does_not_keep_the_number_as_its_place_in_the_list() {
     let rig = Rig::new(Db::Sqlite, 20, FCM).await;
-    let (id, number) = (rig.create("").await, Population::number(7));
+    let id = rig.create("").await;
+    let number = Population::number(7);
     rig.raw().await.run(&format!("UPDATE campaigns SET walked_to = {}", number.0)).await;
     rig.run(&format!("erase {number}")).await;
     assert_eq!(rig.traces_of(7).await, [""; 0]);
@@ -131,8 +133,9 @@ fn workbook(numbers: [&str; 3]) -> Vec<u8> {
         zip.start_file(name, SimpleFileOptions::default()).unwrap();
         zip.write_all(xml.as_bytes()).unwrap();
     };
-    let (office, mut sheets, mut links) =
-        ("http://schemas.openxmlformats.org/officeDocument/2006/relationships", String::new(), String::new());
+    let office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    let mut sheets = String::new();
+    let mut links = String::new();
     for (nth, (number, state)) in numbers.into_iter().zip(["visible", "visible", "hidden"]).enumerate() {
         sheets += &format!(r#"<sheet name="S{nth}" sheetId="{}" state="{state}" r:id="r{nth}"/>"#, nth + 1);
         links += &format!(
@@ -153,7 +156,8 @@ fn workbook(numbers: [&str; 3]) -> Vec<u8> {
 
 async fn uploads_that_may_hold_the_number_go_and_others_stay(db: Db) {
     let rig = Rig::new(db, 20, FCM).await;
-    let (theirs, other) = ("0300 000-0077", "03000000088");
+    let theirs = "0300 000-0077";
+    let other = "03000000088";
     let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
     let files = [
         ("plain.csv", format!("{other}\n{theirs}\n").into_bytes(), false),
@@ -214,7 +218,8 @@ async fn the_dead_list_keeps_an_entry_for_a_week() {
         let at = rig.fanfare.store.now() - Duration::from_hours(24 * days);
         json!({"cause": "not JSON", "entry": r#"{"at":"2999-01-01T00:00:00Z""#, "at": at}).to_string()
     };
-    let (old, young) = (vec![letter(8); 2500], letter(6));
+    let old = vec![letter(8); 2500];
+    let young = letter(6);
     let mut push = redis::cmd("LPUSH");
     push.arg(format!("{LIST}:dead")).arg(old).arg(&young);
     push.exec_async(&mut redis.connect().await).await.unwrap();

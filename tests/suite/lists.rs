@@ -3,12 +3,13 @@
 use std::io::Write;
 
 use fanfare::{
-    Fanfare, Msisdn, Provider, Time, device,
-    import::{self, Column, List, Options, Reach, Source},
+    Fanfare, Msisdn, Provider, Time,
+    audience::{device, list},
     jobs::{Cancelled, Progress, Worker},
-    population::Population,
+    model::{Column, List, ListId, Reach},
 };
-use futures::TryStreamExt;
+use fanfare_reader::{Options, Source};
+use fanfare_sandbox::Population;
 
 use crate::{
     harness::{Db, Site, eventually, in_time, on_both},
@@ -26,7 +27,7 @@ on_both!(
 
 async fn store(fanfare: &Fanfare, text: &str) -> List {
     let source = Source::bytes("list.csv", text);
-    import::list(fanfare, "demo", source, &in_region("FR"), &Progress::default()).await.unwrap()
+    list::import(fanfare, "demo", source, &in_region("FR"), &Progress::default()).await.unwrap()
 }
 
 async fn add_devices(fanfare: &Fanfare, rows: &str) {
@@ -44,21 +45,23 @@ async fn the_sum_accounts_for_every_row(db: Db) {
     site.run("device remove --token gone").await;
 
     let file = "mobile\n0612345601\n0612345602\n0612345603\n0612345604\n+33612345601\nunknown";
-    let (source, options) = (Source::bytes("list.csv", file), in_region("FR"));
-    let dry = import::dry_run(&fanfare, "demo", source, &options, &Progress::default()).await.unwrap();
+    let source = Source::bytes("list.csv", file);
+    let options = in_region("FR");
+    let dry = list::dry_run(&fanfare, "demo", source, &options, &Progress::default()).await.unwrap();
     assert!(fanfare.store.unwanted_lists(Time(i64::MAX)).await.unwrap().is_empty());
     assert_eq!((dry.rows, dry.rejected, dry.duplicates, dry.total), (6, 1, 1, 4));
-    let (by_provider, unconfigured) = ([(Provider::Fcm, 2)].into(), [(Provider::Huawei, 2)].into());
+    let by_provider = [(Provider::Fcm, 2)].into();
+    let unconfigured = [(Provider::Huawei, 2)].into();
     assert_eq!(
         dry.reach,
         Reach { no_device: 3, reachable: 1, by_provider, unconfigured, ..Reach::default() }
     );
 
     let list = store(&fanfare, file).await;
-    assert_eq!(list.sum, dry);
+    assert_eq!(list.summary, dry);
     assert_eq!(fanfare.store.list(list.id).await.unwrap().as_ref(), Some(&list));
     add_devices(&fanfare, "+33612345604,fcm,e").await;
-    assert_eq!(import::reach(&fanfare, "demo", list.id).await.unwrap().reachable, 2);
+    assert_eq!(list::reach(&fanfare, "demo", list.id).await.unwrap().reachable, 2);
 }
 
 async fn rejected_rows_are_exported_with_line_and_cause(db: Db) {
@@ -66,7 +69,16 @@ async fn rejected_rows_are_exported_with_line_and_cause(db: Db) {
     let fanfare = site.open().await;
     let list =
         store(&fanfare, "name,mobile\r\nA,0612345601\r\n\r\nB,3.36E+10\r\nC,=cmd()\r\nD,\r\nE,06\x001").await;
-    let chunks: Vec<_> = import::rejected_rows(&fanfare, list.id).await.unwrap().try_collect().await.unwrap();
+    let mut chunks = Vec::new();
+    let keep = |page| {
+        chunks.push(page);
+        std::future::ready(Ok(()))
+    };
+    let export = list::rejected_rows(&fanfare, list.id).await.unwrap();
+    export
+        .run(&Worker::join(&fanfare.store).await.unwrap(), "test", Progress::default(), keep)
+        .await
+        .unwrap();
     let expected = "line,cause,cell\n\
                     4,digits lost to scientific notation; export the column as text,3.36E+10\n\
                     5,not a phone number,'=cmd()\n\
@@ -81,7 +93,7 @@ async fn a_long_list_is_stored_once_in_order(db: Db) {
     // Wide enough for the sort to spill, with each number's second row far from its first.
     let row = |n: u32| format!("06123{:05},{n} {}\n", n * 7 % 3000, "x".repeat(1000));
     let list = store(&fanfare, &(0..6000).map(row).collect::<String>()).await;
-    assert_eq!((list.sum.total, list.sum.duplicates), (3000, 3000));
+    assert_eq!((list.summary.total, list.summary.duplicates), (3000, 3000));
 
     let stored = fanfare.store.recipients_after(list.id, Msisdn(0), 9999).await.unwrap();
     assert!(stored.iter().map(|number| number.0).eq(33_612_300_000..33_612_303_000));
@@ -105,18 +117,18 @@ async fn an_unfinished_list_is_unusable_and_goes_with_its_job(db: Db) {
             drop(writer);
         };
         let options = Options::default();
-        let importing = import::list(&fanfare, "demo", Source::reader("pipe", reader), &options, progress);
+        let importing = list::import(&fanfare, "demo", Source::reader("pipe", reader), &options, progress);
         let (result, ()) = tokio::join!(importing, cancel);
 
-        assert!(!fanfare.store.recipients_after(1, Msisdn(0), 1).await?.is_empty());
-        assert_eq!(fanfare.store.list(1).await?, None);
-        assert_eq!(import::clean_up(&fanfare).await?, 0, "its job is still running");
+        assert!(!fanfare.store.recipients_after(ListId(1), Msisdn(0), 1).await?.is_empty());
+        assert_eq!(fanfare.store.list(ListId(1)).await?, None);
+        assert_eq!(list::clean_up(&fanfare).await?, 0, "its job is still running");
         result
     });
     assert!(stopped.await.unwrap_err().is::<Cancelled>());
-    assert_eq!(import::clean_up(&fanfare).await.unwrap(), 1);
-    assert!(fanfare.store.recipients_after(1, Msisdn(0), 1).await.unwrap().is_empty());
-    assert_eq!(import::clean_up(&fanfare).await.unwrap(), 0);
+    assert_eq!(list::clean_up(&fanfare).await.unwrap(), 1);
+    assert!(fanfare.store.recipients_after(ListId(1), Msisdn(0), 1).await.unwrap().is_empty());
+    assert_eq!(list::clean_up(&fanfare).await.unwrap(), 0);
 }
 
 async fn a_killed_import_leaves_no_campaign_and_is_cleaned_up(db: Db) {
@@ -125,7 +137,7 @@ async fn a_killed_import_leaves_no_campaign_and_is_cleaned_up(db: Db) {
     Population { size: 100_000, mix: &[(1, "")] }.write_list(&site.path("numbers.csv")).unwrap();
     let mut import =
         site.command("campaign create --file numbers.csv --title A --body B --now").spawn().unwrap();
-    let first_row = async || fanfare.store.recipients_after(1, Msisdn(0), 1).await.unwrap().pop();
+    let first_row = async || fanfare.store.recipients_after(ListId(1), Msisdn(0), 1).await.unwrap().pop();
     eventually("the first stored row", first_row).await;
     import.kill().await.unwrap();
     assert_eq!(site.raw().await.number("SELECT COUNT(*) FROM campaigns").await, 0);
@@ -144,10 +156,10 @@ async fn an_unused_list_goes_after_a_day(db: Db) {
     let fresh = store(&fanfare, "0612345601").await;
     let mut tx = fanfare.store.begin().await.unwrap();
     let old = tx.add_list("old.csv", None, Time(fresh.created_at.0 - 25 * 3_600_000)).await.unwrap();
-    tx.complete_list(old, &fresh.sum).await.unwrap();
+    tx.complete_list(old, &fresh.summary).await.unwrap();
     tx.commit().await.unwrap();
 
-    assert_eq!(import::clean_up(&fanfare).await.unwrap(), 1);
+    assert_eq!(list::clean_up(&fanfare).await.unwrap(), 1);
     assert_eq!(fanfare.store.list(old).await.unwrap(), None);
     assert_eq!(fanfare.store.list(fresh.id).await.unwrap(), Some(fresh));
 }
@@ -159,7 +171,7 @@ async fn text_that_did_not_decode_is_marked_until_the_encoding_is_named() {
     let columns = async |encoding: Option<&str>| {
         let options = Options { encoding: encoding.map(String::from), ..in_region("FR") };
         let source = Source::path(&fixture("fr-semicolons-cp1252.csv")).unwrap();
-        import::dry_run(&fanfare, "demo", source, &options, &Progress::default()).await.unwrap().columns
+        list::dry_run(&fanfare, "demo", source, &options, &Progress::default()).await.unwrap().columns
     };
     let column = |name: &str, undecoded| Column { name: name.into(), undecoded };
     assert_eq!(columns(None).await, [column("Pr\u{fffd}nom", true), column("Solde", false)]);

@@ -1,13 +1,14 @@
 //! Single messages, from the command line, the intake and Redis.
 
+use std::time::Duration;
+
 use fanfare::{
     Provider,
-    campaign::Fate,
-    message::{self, Busy, Intake, Message, NewMessage},
-    number,
-    population::Population,
+    message::{self, Busy, Intake, NewMessage},
+    model::{DeliveryState, Message, State},
+    upkeep::number,
 };
-use fanfare_providers::sandbox::Faults;
+use fanfare_sandbox::{Faults, Population};
 use futures::FutureExt;
 
 use crate::harness::{Db, eventually, on_both, redis::Redis, rig::Rig};
@@ -15,6 +16,9 @@ use crate::harness::{Db, eventually, on_both, redis::Redis, rig::Rig};
 on_both!(
     a_message_is_sent_once_and_its_text_is_dropped,
     a_message_goes_ahead_of_a_campaign,
+    a_promotion_waits_for_an_urgent_campaign_and_holds_up_no_code,
+    pausing_everything_holds_promotions_and_not_codes,
+    a_cap_counts_each_message_that_may_have_arrived,
     a_kill_leaves_a_message_unconfirmed_and_not_resent,
     a_message_is_not_sent_after_its_lifetime,
     a_message_that_went_stale_in_redis_is_not_sent,
@@ -22,7 +26,8 @@ on_both!(
 );
 
 pub fn code(index: usize) -> NewMessage {
-    let (id, to) = (format!("otp-{index}"), Population::number(index).to_string());
+    let id = format!("otp-{index}");
+    let to = Population::number(index).to_string();
     NewMessage { id, to, title: "Your code".into(), body: "It is {{ 4711 }}".into(), ..NewMessage::default() }
 }
 
@@ -37,7 +42,11 @@ impl Rig {
     async fn ended(&self, index: usize) -> Message {
         eventually("a message's end", async || {
             let message = message::find(&self.fanfare, None, &code(index).id).await.ok()?;
-            message.deliveries.iter().all(|delivery| delivery.state != Fate::Waiting).then_some(message)
+            message
+                .deliveries
+                .iter()
+                .all(|delivery| delivery.state != DeliveryState::Waiting)
+                .then_some(message)
         })
         .await
     }
@@ -50,8 +59,15 @@ async fn a_message_is_sent_once_and_its_text_is_dropped(db: Db) {
     let stored = rig.submit([0, 1, 2, 3, 4, 0]).await;
     assert_eq!(stored[5], stored[0]);
     let _daemon = rig.start();
-    for (index, state) in
-        [Fate::Accepted, Fate::Accepted, Fate::Failed, Fate::Failed, Fate::NoDevice].into_iter().enumerate()
+    for (index, state) in [
+        DeliveryState::Accepted,
+        DeliveryState::Accepted,
+        DeliveryState::Failed,
+        DeliveryState::Failed,
+        DeliveryState::NoDevice,
+    ]
+    .into_iter()
+    .enumerate()
     {
         assert_eq!(rig.ended(index).await.state, state);
     }
@@ -92,6 +108,68 @@ async fn a_message_goes_ahead_of_a_campaign(db: Db) {
     assert!(between < 220, "200 messages took {between} places");
 }
 
+impl Rig {
+    /// Promotions, each with an index of its own and a number's.
+    async fn promote(&self, messages: impl IntoIterator<Item = (usize, usize)>) {
+        let fanfare = self.open().await;
+        let promotion = |(index, to): (usize, usize)| NewMessage {
+            to: Population::number(to).to_string(),
+            r#type: Some("promotion".into()),
+            body: "An offer".into(),
+            ..code(index)
+        };
+        Intake::start(&fanfare)
+            .submit(&fanfare, messages.into_iter().map(promotion).collect())
+            .await
+            .unwrap();
+    }
+}
+
+async fn a_promotion_waits_for_an_urgent_campaign_and_holds_up_no_code(db: Db) {
+    let rig = Rig::new(db, 1000, &[(1, "fcm")]).await.rate(200);
+    let id = rig.create("--now --type urgent").await;
+    let _daemon = rig.start();
+    rig.accepted(1).await;
+    rig.promote((0..200).map(|index| (index, index))).await;
+    rig.accepted(rig.fcm().accepted + 100).await;
+    rig.submit([500]).await;
+    rig.reaches(id, State::Done).await;
+    rig.accepted(1201).await;
+
+    let bodies: Vec<_> = rig.sandbox.tally().log.iter().map(|entry| entry.body.to_string()).collect();
+    let last = |text| bodies.iter().rposition(|body| body.contains(text)).unwrap();
+    let early = bodies[..last("World")].iter().filter(|body| body.contains("An offer")).count();
+    assert!(early < 10 && last("4711") < last("World"), "{early} promotions went ahead");
+}
+
+async fn pausing_everything_holds_promotions_and_not_codes(db: Db) {
+    let rig = Rig::new(db, 2, &[(1, "fcm")]).await;
+    rig.run("campaign pause --all").await;
+    rig.promote([(0, 0)]).await;
+    rig.submit([1]).await;
+    rig.run("worker --once").await;
+    assert_eq!((rig.ended(1).await.state, rig.fcm().requests), (DeliveryState::Accepted, 1));
+    rig.run("campaign resume --all").await;
+    rig.run("worker --once").await;
+    assert_eq!(rig.fcm().accepted, 2);
+}
+
+async fn a_cap_counts_each_message_that_may_have_arrived(db: Db) {
+    use DeliveryState::*;
+    let rig =
+        Rig::new(db, 3, &[(1, "fcm"), (1, "fcm:apnskey+huawei:always"), (1, "fcm:apnskey+huawei")]).await;
+    rig.configure(&format!("{}\n[rules]\ncaps = [{{ limit = 1, per = '1h' }}]", rig.sandbox.config()));
+    let _daemon = rig.start();
+    let mut states = Vec::new();
+    for round in [&[(0, 0), (1, 0), (2, 1), (3, 2)][..], &[(4, 1), (5, 2)]] {
+        rig.promote(round.iter().copied()).await;
+        for &(index, _) in round {
+            states.push(rig.ended(index).await.state);
+        }
+    }
+    assert_eq!(states, [Accepted, Suppressed, Failed, Accepted, Failed, Suppressed]);
+}
+
 async fn a_kill_leaves_a_message_unconfirmed_and_not_resent(db: Db) {
     let rig = Rig::new(db, 1, &[(1, "fcm")]).await;
     rig.sandbox.hold();
@@ -100,7 +178,7 @@ async fn a_kill_leaves_a_message_unconfirmed_and_not_resent(db: Db) {
     rig.accepted(1).await;
     daemon.kill().await;
     let _daemon = rig.start();
-    assert_eq!((rig.ended(0).await.state, rig.fcm().requests), (Fate::Unconfirmed, 1));
+    assert_eq!((rig.ended(0).await.state, rig.fcm().requests), (DeliveryState::Unconfirmed, 1));
 }
 
 async fn a_message_that_went_stale_in_redis_is_not_sent(db: Db) {
@@ -110,18 +188,20 @@ async fn a_message_that_went_stale_in_redis_is_not_sent(db: Db) {
     redis.push(&[stale, code(1)].map(|message| serde_json::to_string(&message).unwrap())).await;
     let _daemon = rig.start();
     assert!(rig.ended(0).await.deliveries[0].reason.as_ref().unwrap().contains("lifetime passed"));
-    assert_eq!((rig.ended(1).await.state, rig.fcm().requests), (Fate::Accepted, 1));
+    assert_eq!((rig.ended(1).await.state, rig.fcm().requests), (DeliveryState::Accepted, 1));
 }
 
 async fn a_message_is_not_sent_after_its_lifetime(db: Db) {
     let rig = Rig::new(db, 1, &[(1, "fcm")]).await;
     rig.faults(Faults { bad_gateway: true, ..Faults::default() });
     rig.submit([0]).await;
-    let _daemon = rig.start();
-    eventually("the outage", async || rig.log().contains("lane closed").then_some(())).await;
-    rig.raw().await.run("UPDATE message_deliveries SET expires_at = expires_at - 300000").await;
-    rig.faults(Faults::default());
-    assert!(rig.ended(0).await.deliveries[0].reason.as_ref().unwrap().contains("lifetime passed"));
+    rig.beside_a_daemon(async {
+        eventually("the outage", async || (rig.fcm().probes > 0).then_some(())).await;
+        rig.pass(Duration::from_mins(5));
+        rig.faults(Faults::default());
+        assert!(rig.ended(0).await.deliveries[0].reason.as_ref().unwrap().contains("lifetime passed"));
+    })
+    .await;
     assert_eq!(rig.fcm().accepted, 0);
 }
 

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use fanfare::{
     Provider::Fcm,
-    campaign::{Campaign, State},
-    population::Population,
+    model::{Campaign, CampaignId, State},
 };
-use fanfare_providers::sandbox::Faults;
+use fanfare_sandbox::{Faults, Population};
 use jiff::Timestamp;
 use rustix::process::Signal;
 
@@ -27,7 +26,7 @@ on_both!(
 );
 
 fn says(campaign: &Campaign, words: &str) -> bool {
-    campaign.status.reason.as_ref().is_some_and(|reason| reason.contains(words))
+    campaign.status.reason.as_ref().is_some_and(|reason| reason.to_string().contains(words))
 }
 
 async fn one_early_throttling_is_explained_and_soon_forgotten(db: Db) {
@@ -37,14 +36,14 @@ async fn one_early_throttling_is_explained_and_soon_forgotten(db: Db) {
     rig.until(id, "the reason", |it| says(it, "fcm is slowed")).await;
     // At the rate that one window taught, this would outlast the test's patience.
     assert_eq!(rig.finished(id).await, all_accepted(4000));
-    assert_eq!(rig.log().matches("lane closed").count(), 1);
+    assert_eq!(rig.log().matches("lane stopped").count(), 1);
 }
 
 async fn a_limit_on_one_device_never_slows_the_lane(db: Db) {
     let rig = Rig::new(db, 1000, &[(300, "fcm"), (1, "fcm:limited"), (199, "fcm:busy")]).await;
     let (id, _daemon) = rig.launch().await;
     assert_eq!(rig.finished(id).await, all_accepted(1000));
-    assert!(rig.fcm().requests == 1400 && !rig.log().contains("lane closed"));
+    assert!(rig.fcm().requests == 1400 && !rig.log().contains("lane stopped"));
 }
 
 async fn a_reload_does_not_cut_a_wait_short(db: Db) {
@@ -61,23 +60,26 @@ async fn a_reload_does_not_cut_a_wait_short(db: Db) {
     rig.write("huawei.csv", "msisdn,provider,token\n+923331234567,huawei,a-token\n");
     rig.run("device import huawei.csv").await;
     let other = rig.json("campaign create --file huawei.csv --title T --body B --now").await;
-    rig.reaches(other["id"].as_i64().unwrap(), State::Done).await;
+    rig.reaches(CampaignId(other["id"].as_i64().unwrap()), State::Done).await;
     assert_eq!((rig.fcm().requests, rig.fcm().probes), (before.requests, before.probes));
     assert!(says(&rig.campaign(id).await, "waiting for fcm"));
 }
 
 async fn providers_divide_a_campaigns_rate_in_proportion(db: Db) {
     let rig = Rig::new(db, 5000, &[(9, "fcm"), (1, "huawei")]).await;
-    let (_, _daemon) = (rig.create("--now --rate 200").await, rig.start());
+    let _ = rig.create("--now --rate 200").await;
+    let _daemon = rig.start();
     rig.accepted(500).await;
-    let (fcm, huawei) = (rig.fcm().accepted, rig.huawei().accepted);
+    let fcm = rig.fcm().accepted;
+    let huawei = rig.huawei().accepted;
     assert!((huawei * 5..huawei * 14).contains(&fcm), "{fcm} and {huawei}");
 }
 
 async fn a_provider_keeps_a_message_only_until_it_expires(db: Db) {
     let rig = Rig::new(db, 40, FCM).await;
     let expires_at = Timestamp::from_second(Timestamp::now().as_second() + 200).unwrap();
-    let (id, _daemon) = (rig.create(&format!("--now --rate 10 --expires {expires_at}")).await, rig.start());
+    let id = rig.create(&format!("--now --rate 10 --expires {expires_at}")).await;
+    let _daemon = rig.start();
     assert_eq!(rig.finished(id).await, all_accepted(40));
     rig.run(&format!("send --to {} --title T --body B --expires {expires_at}", Population::number(0))).await;
     rig.accepted(41).await;

@@ -6,6 +6,7 @@ use fanfare::{
     Config,
     Provider::{self, Apns, Fcm, Huawei},
 };
+use fanfare_sandbox::Population;
 use serde_json::{Value, json};
 
 use crate::harness::{Db, rig::Rig};
@@ -57,7 +58,7 @@ fn a_variable_can_turn_the_sound_off() {
 async fn tests_share_one_analytics_label_and_are_marked_for_huawei() {
     let rig = rig("").await;
     let id = rig.create("").await;
-    rig.run(&format!("campaign test {id} --to {}", fanfare::population::Population::number(0))).await;
+    rig.run(&format!("campaign test {id} --to {}", Population::number(0))).await;
     let fcm = &last_request(&rig, Fcm)["message"];
     assert_eq!(fcm["fcm_options"]["analytics_label"], "test");
     assert!(fcm["data"]["campaign_id"].as_str().unwrap().starts_with(&format!("test-{id}-")));

@@ -2,10 +2,10 @@
 
 use fanfare::{
     Provider,
-    campaign::{Counts, State},
-    number,
-    population::Population,
+    model::{CampaignId, Counts, State},
+    upkeep::number,
 };
+use fanfare_sandbox::Population;
 
 use crate::harness::{
     Db, on_both,
@@ -34,7 +34,8 @@ async fn each_gets_their_own_text_exactly_as_written(db: Db) {
     assert!(rig.refuse(&create("{{ age }}")).await.contains("no column \"age\"; it has First Name, city"));
 
     let created = rig.json(&create("Hello {{ first name }}")).await;
-    let (id, unfit) = (created["id"].as_i64().unwrap(), created["unfit"].to_string());
+    let id = CampaignId(created["id"].as_i64().unwrap());
+    let unfit = created["unfit"].to_string();
     assert!(unfit.contains("has no first name") && unfit.contains("too big"), "{unfit}");
     assert_eq!(rig.json(&format!("campaign preview {id}")).await[1]["content"]["title"], "Hello عائشہ");
 
@@ -68,10 +69,9 @@ async fn huawei_batches_those_whose_text_is_the_same(db: Db) {
     rig.list("lang", |index| ["en", "UR", "ur-PK"][index % 3].into());
     rig.run("campaign create --file list.csv --now --title Hello --body World --language-column lang --translation ur سلام دنیا").await;
     let _daemon = rig.start();
-    assert_eq!(rig.reaches(1, State::Done).await.counts, all_accepted(900));
-    let describe = |entry: fanfare_providers::sandbox::Entry| {
-        (entry.tokens.len(), entry.body.to_string().contains("سلام"))
-    };
+    assert_eq!(rig.reaches(CampaignId(1), State::Done).await.counts, all_accepted(900));
+    let describe =
+        |entry: fanfare_sandbox::Entry| (entry.tokens.len(), entry.body.to_string().contains("سلام"));
     let mut requests: Vec<_> = rig.sandbox.tally().log.into_iter().map(describe).collect();
     requests.sort();
     assert_eq!(requests, [(300, false), (600, true)]);

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use fanfare::{
     Provider::{Fcm, Huawei},
-    campaign::{Campaign, Counts},
+    model::{Campaign, Counts},
 };
-use fanfare_providers::sandbox::{Faults, WindowQuota};
+use fanfare_sandbox::{Faults, WindowQuota};
 
 use crate::harness::{
     Db, eventually, in_time, on_both,
@@ -31,7 +31,7 @@ on_both!(
 );
 
 fn waits_for_fcm(campaign: &Campaign) -> bool {
-    campaign.status.reason.as_ref().is_some_and(|reason| reason.contains("waiting for fcm"))
+    campaign.status.reason.as_ref().is_some_and(|reason| reason.to_string().contains("waiting for fcm"))
 }
 
 async fn goaway_and_refused_streams_cost_nobody_anything(db: Db) {
@@ -73,9 +73,9 @@ async fn sends_that_fail_while_probes_pass_spend_no_retry(db: Db) {
     let rig = Rig::new(db, 3000, WITH_ONE_RETRY).await;
     rig.sandbox.set_faults(Fcm, Faults { sends_fail: true, ..Faults::default() });
     let (id, _daemon) = rig.launch().await;
-    eventually("several trials", async || (rig.log().matches("lane closed").count() >= 4).then_some(()))
+    eventually("several trials", async || (rig.log().matches("lane stopped").count() >= 4).then_some(()))
         .await;
-    let waiting = rig.until(id, "Huawei's share", |it| it.counts.accepted == 600 && waits_for_fcm(it)).await;
+    let waiting = rig.until(id, "Huawei's part", |it| it.counts.accepted == 600 && waits_for_fcm(it)).await;
     assert_eq!(waiting.counts.waiting, 2400);
     rig.faults(Faults::default());
     assert_eq!(rig.finished(id).await, all_accepted(3000));
@@ -88,7 +88,7 @@ async fn a_shared_quota_window_is_waited_out(db: Db) {
     let (id, _daemon) = rig.launch().await;
     rig.until(id, "throttling", waits_for_fcm).await;
     assert_eq!(rig.finished(id).await, all_accepted(2000));
-    assert_eq!(rig.log().matches("lane closed").count(), 1, "it was throttled again");
+    assert_eq!(rig.log().matches("lane stopped").count(), 1, "it was throttled again");
 }
 
 async fn a_firewall_swallows_one_window_at_most(db: Db) {
@@ -124,7 +124,7 @@ async fn an_outage_spends_no_retry_and_slows_no_other_provider(db: Db) {
         rig.sandbox.set_faults(Fcm, outage);
         let (id, _daemon) = rig.launch().await;
         let waiting =
-            rig.until(id, "Huawei's share", |it| it.counts.accepted == 400 && waits_for_fcm(it)).await;
+            rig.until(id, "Huawei's part", |it| it.counts.accepted == 400 && waits_for_fcm(it)).await;
         assert_eq!(waiting.counts.waiting, 1600);
         rig.sandbox.set_faults(Fcm, none());
         assert_eq!(rig.finished(id).await, all_accepted(2000));
@@ -133,7 +133,7 @@ async fn an_outage_spends_no_retry_and_slows_no_other_provider(db: Db) {
     rig.sandbox.reset();
     rig.sandbox.set_faults(Huawei, Faults { bad_gateway: true, ..none() });
     let (id, _daemon) = rig.launch().await;
-    rig.until(id, "FCM's share", |it| it.counts.accepted == 1600).await;
+    rig.until(id, "FCM's part", |it| it.counts.accepted == 1600).await;
     rig.faults(none());
     assert_eq!(rig.finished(id).await, all_accepted(2000));
 }
@@ -156,7 +156,7 @@ async fn an_answer_after_the_timeout_is_unconfirmed_and_not_resent(db: Db) {
     let (id, _daemon) = rig.launch().await;
     assert_eq!(rig.finished(id).await, Counts { unconfirmed: 6, ..all_accepted(5994) });
     assert_eq!(rig.fcm().requests, 6000);
-    assert!(!rig.log().contains("lane closed"));
+    assert!(!rig.log().contains("lane stopped"));
 }
 
 async fn a_device_that_always_draws_a_gateway_error_ends(db: Db) {

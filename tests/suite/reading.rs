@@ -2,12 +2,8 @@
 
 use std::{collections::BTreeMap, io::Write, path::PathBuf};
 
-use fanfare::{
-    Msisdn,
-    import::{self, Entry, Numbers, Options, Source, Unreadable},
-    jobs::Progress,
-    msisdn::Fault,
-};
+use fanfare::{Msisdn, cli, model::Explain};
+use fanfare_reader::{NumberRow, Numbers, Options, Source, Unreadable, msisdn::Fault};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use rlibphonenumber::{PHONE_NUMBER_UTIL as PLANS, PhoneNumberFormat, PhoneNumberType};
 use serde::Deserialize;
@@ -20,11 +16,11 @@ pub fn in_region(region: &str) -> Options {
     Options { region: Some(region.into()), ..Options::default() }
 }
 
-fn read(source: Source, options: &Options) -> anyhow::Result<Vec<Entry>> {
-    Numbers::open(source, options, &Progress::default())?.collect()
+fn read(source: Source, options: &Options) -> anyhow::Result<Vec<NumberRow>> {
+    Numbers::open(source, options, ())?.collect()
 }
 
-fn numbers(entries: &[Entry]) -> Vec<String> {
+fn numbers(entries: &[NumberRow]) -> Vec<String> {
     entries.iter().filter_map(|entry| Some(entry.number.ok()?.to_string())).collect()
 }
 
@@ -56,7 +52,8 @@ fn every_sample_list_gives_what_is_expected_of_it() {
                 assert_eq!(rejected.collect::<Vec<_>>(), expected.rejected_lines, "{name}");
             }
             (Err(error), Some(words)) => {
-                assert!(error.is::<Unreadable>() && error.to_string().contains(&words), "{name}: {error}");
+                let unreadable: Unreadable = error.downcast().unwrap();
+                assert!(unreadable.explain(cli::wording).contains(&words), "{name}: {unreadable}");
             }
             (result, _) => panic!("{name}: {:?}", result.map(|entries| numbers(&entries))),
         }
@@ -74,7 +71,8 @@ fn the_option_that_a_refusal_names_settles_it() {
         ("utf16-no-mark.txt", "encoding", "utf-16le", "+33612345601"),
     ];
     for (name, option, value, first) in cases {
-        let preview = |options| import::preview(Source::path(&fixture(name)).unwrap(), &options).unwrap();
+        let preview =
+            |options| fanfare_reader::preview(Source::path(&fixture(name)).unwrap(), &options).unwrap();
         assert_eq!(preview(Options::default()).unreadable.unwrap().option(), Some(option), "{name}");
 
         let settled = preview(serde_json::from_value(serde_json::json!({ option: value })).unwrap());
@@ -85,7 +83,8 @@ fn the_option_that_a_refusal_names_settles_it() {
 #[test]
 fn a_workbooks_other_cells_read_as_they_are_shown() {
     let preview =
-        import::preview(Source::path(&fixture("vn-numeric-cells.xlsx")).unwrap(), &in_region("VN")).unwrap();
+        fanfare_reader::preview(Source::path(&fixture("vn-numeric-cells.xlsx")).unwrap(), &in_region("VN"))
+            .unwrap();
     assert_eq!((preview.sheet.as_deref(), preview.sheets.len(), preview.column), (Some("June"), 3, Some(3)));
     assert_eq!(preview.rows[0].row.cells, ["", "An", "84912345601", "2025-03-14", "0.3"]);
 }

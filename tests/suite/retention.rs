@@ -1,14 +1,19 @@
 //! Removing what is old, and removing one person.
 
+use std::time::Duration;
+
 use fanfare::{
-    Msisdn, Provider,
-    access::Scope,
-    campaign::{self, CampaignId, State},
-    population::Population,
+    Msisdn, Provider, campaign,
+    message::{Intake, NewMessage},
+    model::{CampaignId, Scope, State},
 };
+use fanfare_sandbox::Population;
 use serde_json::json;
 
-use crate::harness::{Db, on_both, rig::Rig};
+use crate::{
+    harness::{Db, on_both, rig::Rig},
+    messages::code,
+};
 
 on_both!(
     retention_removes_old_rows_and_keeps_the_totals,
@@ -18,9 +23,7 @@ on_both!(
     erasing_needs_no_worker_to_be_alive,
 );
 
-/// Moves the end of every campaign and job that has ended to 31 days ago.
-const AGE: &str = "UPDATE campaigns SET ended_at = ended_at - 2678400000;
-                   UPDATE jobs SET ended_at = ended_at - 2678400000";
+const MONTH: Duration = Duration::from_hours(31 * 24);
 
 async fn rows(rig: &Rig, from: &str) -> i64 {
     rig.raw().await.number(&format!("SELECT COUNT(*) FROM {from}")).await
@@ -43,15 +46,15 @@ async fn retention_removes_old_rows_and_keeps_the_totals(db: Db) {
     rig.reaches(cancelled, State::Cancelled).await;
     daemon.kill().await;
     let draft = campaign::copy(&rig.fanfare, old, None).await.unwrap().campaign.id;
-    rig.raw().await.run(AGE).await;
+    rig.pass(MONTH);
     let before = campaign::show(&rig.fanfare, old).await.unwrap();
 
-    rig.run("worker --once").await;
+    rig.work_once().await;
     assert_eq!(rig.campaign(old).await.pruned_at, None, "it is off until it is set");
 
     rig.configure(&format!("{}\n[retention]\ndays = 30", rig.sandbox.config()));
-    rig.run("worker --once").await;
-    for (from, left) in [("deliveries", 0), ("share_entries", 0), ("jobs", 1), ("recipients", 1500)] {
+    rig.work_once().await;
+    for (from, left) in [("deliveries", 0), ("batch_entries", 0), ("jobs", 1), ("recipients", 1500)] {
         assert_eq!(rows(&rig, from).await, left, "{from}");
     }
     let after = campaign::show(&rig.fanfare, old).await.unwrap();
@@ -62,8 +65,8 @@ async fn retention_removes_old_rows_and_keeps_the_totals(db: Db) {
 
     // The list was kept for the draft that shares it.
     rig.run(&format!("campaign cancel {draft}")).await;
-    rig.raw().await.run(AGE).await;
-    rig.run("worker --once").await;
+    rig.pass(MONTH);
+    rig.work_once().await;
     assert_eq!(rows(&rig, "recipients").await + rows(&rig, "rejected_rows").await, 0);
     assert_eq!(rig.json(&format!("campaign show {old}")).await["import"]["rejected"], 1);
     assert!(rig.refuse(&format!("campaign export {old} --rejected")).await.contains("retention removed"));
@@ -75,12 +78,14 @@ async fn retention_removes_the_old_single_messages_alone(db: Db) {
     let server = rig.serve().await;
     let message =
         |id: usize| json!({"id": id.to_string(), "to": Population::number(1), "title": "A", "body": "B"});
-    server.key(Scope::Messages).await.send("POST /messages", (0..1000).map(message).collect()).await;
+    server.key(Scope::Messages).await.send("POST /messages", (0..900).map(message).collect()).await;
     server.daemon.kill().await;
-    rig.raw().await.run("UPDATE messages SET created_at = 0 WHERE id <= 900").await;
+    rig.pass(MONTH);
+    let young: Vec<_> = (900..1000).map(|id| NewMessage { id: id.to_string(), ..code(1) }).collect();
+    Intake::start(&rig.fanfare).submit(&rig.fanfare, young).await.unwrap();
 
     rig.configure(&format!("{}\n[retention]\ndays = 30", rig.sandbox.config()));
-    rig.run("worker --once").await;
+    rig.work_once().await;
     assert_eq!((rows(&rig, "messages").await, rows(&rig, "messages WHERE id > 900").await), (100, 100));
 }
 
@@ -98,7 +103,8 @@ async fn assert_erased(rig: &Rig, id: CampaignId, number: Msisdn) {
 }
 
 async fn erasing_a_person_leaves_nothing_of_them_and_counts_that_add_up(db: Db) {
-    let (rig, number) = (Rig::new(db, 20, &[(1, "fcm+huawei")]).await, Population::number(7));
+    let rig = Rig::new(db, 20, &[(1, "fcm+huawei")]).await;
+    let number = Population::number(7);
     embellish(&rig, "Ali 0300 000 0077 or 0321 7654321,Ali\n0300-12,Cut short\n");
     let done = rig.create("--now").await;
     rig.run("worker --once").await;
@@ -130,10 +136,12 @@ async fn erasing_a_person_leaves_nothing_of_them_and_counts_that_add_up(db: Db) 
     assert!(rig.refuse("erase 0300").await.contains("too short"));
 }
 
-/// Erases the last number of a share that is being sent slowly.
-async fn erase_from_a_leased_share(db: Db, is_worker_dead: bool) {
-    let (rig, number) = (Rig::new(db, 1000, &[(1, "fcm")]).await, Population::number(999));
-    let (id, daemon) = (rig.create("--now --rate 5").await, rig.start());
+/// Erases the last number of a batch that is being sent slowly.
+async fn erase_from_a_leased_batch(db: Db, is_worker_dead: bool) {
+    let rig = Rig::new(db, 1000, &[(1, "fcm")]).await;
+    let number = Population::number(999);
+    let id = rig.create("--now --rate 5").await;
+    let daemon = rig.start();
     rig.accepted(2).await;
     let survivor = if is_worker_dead {
         daemon.kill().await;
@@ -154,11 +162,11 @@ async fn erase_from_a_leased_share(db: Db, is_worker_dead: bool) {
 }
 
 async fn somebody_who_is_erased_in_mid_run_is_not_sent_to(db: Db) {
-    erase_from_a_leased_share(db, false).await;
+    erase_from_a_leased_batch(db, false).await;
 }
 
 async fn erasing_needs_no_worker_to_be_alive(db: Db) {
-    erase_from_a_leased_share(db, true).await;
+    erase_from_a_leased_batch(db, true).await;
 }
 
 /// An erasure locks the list and then waits for the campaign, so the reverse would be a deadlock.

@@ -1,10 +1,7 @@
 //! A retry changes an outcome only by sending, and needs nobody to see it through.
 
-use fanfare::{
-    campaign::{CampaignId, Counts, State},
-    population::Population,
-};
-use fanfare_providers::sandbox::Faults;
+use fanfare::model::{CampaignId, Counts, State};
+use fanfare_sandbox::{Faults, Population};
 
 use crate::harness::{
     Db, eventually, on_both,
@@ -14,9 +11,10 @@ use crate::harness::{
 on_both!(
     a_cancelled_retry_leaves_the_rest_and_the_campaign_as_they_were,
     a_failed_retry_leaves_the_unconfirmed_unconfirmed,
+    a_retry_of_the_unconfirmed_is_held_by_too_many_refusals,
     a_retry_of_nobody_is_refused_and_changes_nothing,
     a_retry_is_finished_through_kills,
-    erasing_the_last_first_attempt_of_a_share_strands_no_retry,
+    erasing_the_last_first_attempt_of_a_batch_strands_no_retry,
 );
 
 /// A campaign that is done, with everybody unconfirmed, and a sandbox that has forgotten them.
@@ -41,7 +39,7 @@ async fn a_cancelled_retry_leaves_the_rest_and_the_campaign_as_they_were(db: Db)
     rig.accepted(3).await;
     // Those that are turned away go back to be sent later, which must not make them `waiting` either.
     rig.faults(Faults { bad_gateway: true, ..Faults::default() });
-    eventually("the outage", async || rig.log().contains("lane closed").then_some(())).await;
+    eventually("the outage", async || rig.log().contains("lane stopped").then_some(())).await;
 
     let cancelled = rig.json(&format!("campaign cancel {id}")).await;
     assert!(cancelled["state"] == "done" && cancelled["never_sent"].is_null(), "{cancelled}");
@@ -62,6 +60,19 @@ async fn a_failed_retry_leaves_the_unconfirmed_unconfirmed(db: Db) {
     rig.run(&format!("campaign retry {id} --unconfirmed")).await;
     rig.run("worker --once").await;
     assert_eq!((rig.finished(id).await.unconfirmed, rig.fcm().requests), (200, 0));
+}
+
+async fn a_retry_of_the_unconfirmed_is_held_by_too_many_refusals(db: Db) {
+    let (rig, id) = all_unconfirmed(db).await;
+    rig.run(&format!("campaign rate {id} 100")).await;
+    rig.run(&format!("campaign retry {id} --unconfirmed")).await;
+    let _daemon = rig.start();
+    rig.accepted(1).await;
+    rig.faults(Faults { tokens_refused: true, ..Faults::default() });
+    rig.reaches(id, State::Paused).await;
+    rig.faults(Faults::default());
+    rig.run(&format!("campaign resume {id}")).await;
+    assert_eq!((rig.finished(id).await, rig.retired().await), (all_accepted(200), 0));
 }
 
 async fn a_retry_of_nobody_is_refused_and_changes_nothing(db: Db) {
@@ -98,11 +109,12 @@ async fn a_retry_is_finished_through_kills(db: Db) {
     assert!(devices.all(|(provider, token)| tally.token(provider, &token).requests <= 2));
 }
 
-async fn erasing_the_last_first_attempt_of_a_share_strands_no_retry(db: Db) {
+async fn erasing_the_last_first_attempt_of_a_batch_strands_no_retry(db: Db) {
     let rig = Rig::new(db, 2, &[(1, "fcm:bounce"), (1, "fcm:once")]).await.set("DISPATCH__RETRY_DELAY", "3s");
     let (id, _daemon) = rig.launch().await;
     let mut raw = rig.raw().await;
-    let put_back = "SELECT COUNT(*) FROM shares JOIN jobs ON id = job_id WHERE is_delayed AND worker IS NULL";
+    let put_back =
+        "SELECT COUNT(*) FROM batches JOIN jobs ON id = job_id WHERE is_delayed AND worker IS NULL";
     eventually("the first pass", async || (raw.number(put_back).await == 1).then_some(())).await;
     rig.run(&format!("erase {}", Population::number(0))).await;
     assert_eq!(rig.reaches(id, State::Done).await.counts, all_accepted(1));

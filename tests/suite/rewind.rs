@@ -1,9 +1,7 @@
 //! PostgreSQL that has gone back in time is noticed, and sends nothing twice. One that has not goes on.
 
-use fanfare::{
-    campaign::{CampaignId, State},
-    population::Population,
-};
+use fanfare::model::{CampaignId, State};
+use fanfare_sandbox::Population;
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -39,7 +37,8 @@ impl Rig {
     /// A worker that sends nothing.
     async fn start_idle(&self) -> Daemon {
         let ready = || self.log().matches("ready").count();
-        let (before, idle) = (ready(), self.start_as(self.command("worker --queue imports")));
+        let before = ready();
+        let idle = self.start_as(self.command("worker --queue imports"));
         eventually("the idle worker", async || (ready() > before).then_some(())).await;
         idle
     }
@@ -50,7 +49,7 @@ impl Rig {
 
     async fn assert_made_safe(&self, id: CampaignId) {
         let paused = self.until(id, "the pause", |it| it.status.state == State::Paused).await;
-        assert!(paused.status.reason.unwrap().contains("not known"));
+        assert!(paused.status.reason.unwrap().to_string().contains("not known"));
         self.run("worker --once").await;
         assert_eq!((self.fcm().accepted_twice, self.restores().await), (0, 1));
     }
@@ -85,8 +84,10 @@ async fn a_dump_is_made_safe_once_by_the_workers_that_start_on_it() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn what_an_operator_starts_on_a_restored_cluster_is_not_paused_afterwards() {
-    let ((server, rig), other) = (start().await, Postgres::start("-c fsync=off"));
-    let (resumed, left) = (rig.create("--now").await, rig.create("--now").await);
+    let (server, rig) = start().await;
+    let other = Postgres::start("-c fsync=off");
+    let resumed = rig.create("--now").await;
+    let left = rig.create("--now").await;
     let site = Site::on(other.database_of_app("push"));
     site.configure(&rig.sandbox.config());
     other.run("createdb -O app push");
@@ -96,7 +97,9 @@ async fn what_an_operator_starts_on_a_restored_cluster_is_not_paused_afterwards(
     let list = rig.path("numbers.csv");
     let new = site.json(&format!("campaign create --file {} --title T --body B --now", list.display())).await;
     site.run("worker --once").await;
-    for (id, state) in [(resumed, "done"), (left, "paused"), (new["id"].as_i64().unwrap(), "done")] {
+    for (id, state) in
+        [(resumed, "done"), (left, "paused"), (CampaignId(new["id"].as_i64().unwrap()), "done")]
+    {
         assert_eq!(site.json(&format!("campaign show {id}")).await["state"], state);
     }
 }
@@ -115,7 +118,8 @@ async fn a_dump_that_is_restored_under_a_running_daemon_is_made_safe() {
     server.run(&format!("{restore} || {restore} || {restore}"));
     rig.until(id, "the pause", |it| it.status.state == State::Paused).await;
 
-    let (sent, new) = (rig.fcm().requests, rig.create("--now").await);
+    let sent = rig.fcm().requests;
+    let new = rig.create("--now").await;
     assert!(new > later);
     assert_eq!(rig.reaches(new, State::Done).await.counts.accepted, SIZE as i64);
     assert_eq!(rig.fcm().requests, sent + SIZE);
@@ -155,7 +159,8 @@ async fn point_in_time_recovery_is_made_safe() {
 async fn a_standby_that_was_behind_is_made_safe_by_the_workers_that_run() {
     let (server, rig) = start().await;
     server.start_standby();
-    let ((id, _first), _second) = (rig.crawl().await, rig.start());
+    let (id, _first) = rig.crawl().await;
+    let _second = rig.start();
     server.cut_standby_off();
     rig.hurry(id).await;
     server.fail_over();
@@ -166,7 +171,8 @@ async fn a_standby_that_was_behind_is_made_safe_by_the_workers_that_run() {
 async fn a_standby_that_had_caught_up_goes_on_and_a_command_waits_for_that() {
     let (server, rig) = start().await;
     server.start_standby();
-    let ((id, daemon), _idle) = (rig.crawl().await, rig.start_idle().await);
+    let (id, daemon) = rig.crawl().await;
+    let _idle = rig.start_idle().await;
     daemon.signal(Signal::STOP);
     server.fail_over();
 
@@ -183,7 +189,8 @@ async fn a_standby_that_had_caught_up_goes_on_and_a_command_waits_for_that() {
 async fn neither_an_idle_worker_nor_a_new_one_vouches_for_one_that_died() {
     let (server, rig) = start().await;
     server.start_standby();
-    let ((id, busy), idle) = (rig.crawl().await, rig.start_idle().await);
+    let (id, busy) = rig.crawl().await;
+    let idle = rig.start_idle().await;
     idle.signal(Signal::STOP);
     server.cut_standby_off();
     rig.hurry(id).await;
@@ -199,7 +206,8 @@ async fn neither_an_idle_worker_nor_a_new_one_vouches_for_one_that_died() {
 async fn a_worker_that_misses_its_commits_overrules_one_that_vouched() {
     let (server, rig) = start().await;
     server.start_standby();
-    let (id, idle) = (rig.create("--now").await, rig.start_idle().await);
+    let id = rig.create("--now").await;
+    let idle = rig.start_idle().await;
     idle.signal(Signal::STOP);
     server.cut_standby_off();
     let busy = rig.start();

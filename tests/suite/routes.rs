@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fanfare::{
-    access::{Role, Scope},
+    model::{Role, Scope},
     web,
 };
 use reqwest::{Method, Response, StatusCode};
@@ -36,7 +36,8 @@ fn is_turned_away(response: &Response) -> bool {
 
 #[tokio::test]
 async fn every_route_admits_exactly_whom_it_should() {
-    let (routes, mut doors) = (web::routes(), doors());
+    let routes = web::routes();
+    let mut doors = doors();
     let site = Site::new(Db::Sqlite);
     let server = site.serve().await;
     let mut callers =
@@ -78,7 +79,8 @@ async fn the_openapi_document_describes_every_endpoint() {
     let site = Site::new(Db::Sqlite);
     let document = site.serve().await.stranger().call("GET /openapi.json").await;
 
-    let (routes, mut ids) = (web::routes(), BTreeSet::new());
+    let routes = web::routes();
+    let mut ids = BTreeSet::new();
     for web::Route { method, path, .. } in routes.table() {
         let Some(path) = path.strip_prefix("/api/v1").filter(|path| *path != "/openapi.json") else {
             continue;

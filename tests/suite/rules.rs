@@ -1,11 +1,13 @@
 //! Opt-outs, caps, quiet hours and approval, judged by what reaches the sandbox.
 
+use std::time::Duration;
+
 use fanfare::{
-    Fanfare, Time,
-    access::{self, Role, User},
-    campaign::{self, Counts, State},
-    population::Population,
+    Fanfare, Time, access,
+    campaign::{self, Schedule},
+    model::{CampaignId, Counts, Role, State, User},
 };
+use fanfare_sandbox::Population;
 use jiff::{Timestamp, ToSpan, tz::TimeZone};
 
 use crate::harness::{
@@ -54,7 +56,8 @@ async fn an_opt_out_counts_even_in_a_running_campaign(db: Db) {
     let rig = Rig::new(db, 2000, BOTH).await;
     rig.opt_out_file(0..100);
     assert_eq!(rig.json("opt-out import out.txt").await["added"], 100);
-    let (id, _daemon) = (rig.create("--now --rate 50").await, rig.start());
+    let id = rig.create("--now --rate 50").await;
+    let _daemon = rig.start();
     assert_eq!(rig.json(&format!("campaign show {id}")).await["import"]["opted_out"], 100);
     rig.accepted(5).await;
     rig.opt_out_file(1700..2000);
@@ -76,11 +79,13 @@ async fn a_cap_is_exact_across_campaigns_and_workers(db: Db) {
     for _ in 0..4 {
         ids.push(rig.create("--now").await);
     }
-    let _daemons = [rig.start(), rig.start()];
-    let (mut accepted, mut suppressed) = (0, 0);
+    let daemons = [rig.start(), rig.start()];
+    let mut accepted = 0;
+    let mut suppressed = 0;
     for id in ids {
         let counts = rig.reaches(id, State::Done).await.counts;
-        (accepted, suppressed) = (accepted + counts.accepted, suppressed + counts.suppressed);
+        accepted += counts.accepted;
+        suppressed += counts.suppressed;
     }
     assert_eq!((accepted, suppressed), (4000, 4000));
     let tally = rig.sandbox.tally();
@@ -91,9 +96,14 @@ async fn a_cap_is_exact_across_campaigns_and_workers(db: Db) {
         2000
     );
 
-    rig.raw().await.run("UPDATE cap_uses SET at = at - 86400000").await;
+    drop(daemons);
+    rig.pass(Duration::from_hours(24));
     rig.sandbox.reset();
-    assert_eq!(rig.finished(rig.create("--now").await).await, all_accepted(2000));
+    let id = rig.create("").await;
+    let now = Schedule { timing: campaign::Timing { now: true, ..Default::default() }, speed: None };
+    campaign::schedule(&rig.fanfare, id, &now).await.unwrap();
+    rig.work_once().await;
+    assert_eq!(rig.finished(id).await, all_accepted(2000));
 }
 
 async fn a_failure_uses_no_place_under_a_cap(db: Db) {
@@ -112,15 +122,16 @@ async fn a_failure_uses_no_place_under_a_cap(db: Db) {
 
 async fn quiet_hours_stop_a_run_and_do_not_count_towards_expiry(db: Db) {
     let rig = Rig::new(db, 500, BOTH).await;
-    let (id, daemon) = (rig.create("--now --rate 20").await, rig.start());
+    let id = rig.create("--now --rate 20").await;
+    let daemon = rig.start();
     rig.accepted(5).await;
     assert!(daemon.end(rustix::process::Signal::TERM).await.success());
     let sent = rig.audit(id).await.counts;
 
-    // It has been quiet for six hours, and the campaign last sent just before that.
-    rig.raw().await.run("UPDATE campaigns SET active_at = active_at - 21700000, rate = NULL").await;
-    rig.rules(&quiet_hours(-6, 1));
-    rig.run("worker --once").await;
+    rig.run(&format!("campaign rate {id} 0")).await;
+    rig.rules(&quiet_hours(0, 7));
+    rig.pass(Duration::from_hours(6));
+    rig.work_once().await;
     let shown = rig.json(&format!("campaign show {id}")).await;
     assert!(
         shown["state"] == "running"
@@ -128,9 +139,10 @@ async fn quiet_hours_stop_a_run_and_do_not_count_towards_expiry(db: Db) {
     );
     assert_eq!(rig.audit(id).await.counts, sent);
 
-    rig.raw().await.run("UPDATE campaigns SET active_at = started_at - 21700000").await;
-    rig.rules(&quiet_hours(-6, -1));
-    let _daemon = rig.start();
+    // No worker runs during these.
+    rig.rules(&quiet_hours(8, 14));
+    rig.pass(Duration::from_hours(9));
+    rig.work_once().await;
     assert_eq!(rig.finished(id).await, all_accepted(500));
 }
 
@@ -141,11 +153,12 @@ async fn quiet_hours_end_by_the_wall_clock_after_a_clock_change(db: Db) {
     config.time_zone = TimeZone::get("Europe/Berlin").unwrap();
     let fanfare = Fanfare { config: config.into(), ..rig.fanfare.clone() };
     let timing = campaign::Timing { at: Some("2099-03-28 23:00".into()), ..Default::default() };
-    let report = campaign::schedule(&fanfare, rig.create("").await, &timing).await.unwrap();
-    let eight_hours_later = report.campaign.status.send_at.unwrap() + std::time::Duration::from_hours(8);
+    let report =
+        campaign::schedule(&fanfare, rig.create("").await, &Schedule { timing, speed: None }).await.unwrap();
+    let eight_hours_later = report.campaign.status.send_at.unwrap() + Duration::from_hours(8);
     assert_eq!(report.quiet_until, Some::<Time>(eight_hours_later));
     assert_eq!(
-        report.campaign.status.reason.unwrap(),
+        report.campaign.status.reason.unwrap().to_string(),
         "quiet hours: it will start at 2099-03-29 08:00:00 CEST"
     );
 }
@@ -156,12 +169,19 @@ async fn nothing_gets_around_approval(db: Db) {
     let fanfare = rig.open().await;
     let user =
         async |name| access::add_user(&fanfare, name, Some(Role::Admin), "a long pass phrase").await.unwrap();
-    let (author, checker) = (user("ayesha").await, user("bilal").await);
+    let author = user("ayesha").await;
+    let checker = user("bilal").await;
     let as_author = async |arguments: &str| {
         assert!(rig.command(arguments).env("SUDO_USER", "ayesha").output().await.unwrap().status.success())
     };
     let approve = async |user: &User, behind| {
-        campaign::approve(&fanfare, 1, user, rig.campaign(1).await.status.revision - behind).await
+        campaign::approve(
+            &fanfare,
+            CampaignId(1),
+            user,
+            rig.campaign(CampaignId(1)).await.status.revision - behind,
+        )
+        .await
     };
     let assert_sends = async |requests| {
         rig.run("worker --once").await;
@@ -222,9 +242,10 @@ async fn a_worker_with_no_rules_lifts_none(db: Db) {
 
     // Nor does its clean-up forget what the cap looks back to.
     let mut raw = rig.raw().await;
-    raw.run("UPDATE cap_uses SET at = at - 2 * 86400000; UPDATE cap_lock SET swept_at = 0").await;
-    rig.run("worker --once").await;
-    assert!(raw.number("SELECT swept_at FROM cap_lock").await > 0);
+    rig.pass(Duration::from_hours(48));
+    let later = rig.fanfare.store.now();
+    rig.work_once().await;
+    assert!(raw.number("SELECT swept_at FROM cap_lock").await >= later.0);
     assert_eq!(raw.number("SELECT COUNT(*) FROM cap_uses").await, 20);
 }
 
@@ -239,10 +260,10 @@ async fn an_approval_does_not_outlast_a_long_pause(db: Db) {
         rig.run(&format!("campaign pause {id}")).await;
     };
     approve().await;
-    let a_day_ago = "UPDATE campaigns SET send_at = send_at - 90000000, approved_at = approved_at - 90000000";
-    rig.raw().await.run(a_day_ago).await;
-    assert_eq!(rig.json(&format!("campaign resume {id}")).await["needs_approval"], true);
-    rig.run("worker --once").await;
+    rig.pass(Duration::from_hours(25));
+    campaign::resume(&rig.fanfare, id, false).await.unwrap();
+    assert_eq!(rig.json(&format!("campaign show {id}")).await["needs_approval"], true);
+    rig.work_once().await;
     assert_eq!(rig.fcm().requests, 0);
 
     approve().await;
@@ -254,9 +275,11 @@ async fn an_approval_does_not_outlast_a_long_pause(db: Db) {
 async fn quiet_hours_without_a_zone_hold_only_their_types(db: Db) {
     let rig = Rig::new(db, 20, &[(1, "fcm")]).await;
     let rules = quiet_hours(2, 3);
-    let (database, apps) = (&rig.database, rig.sandbox.config());
+    let database = &rig.database;
+    let apps = rig.sandbox.config();
     rig.write("fanfare.toml", format!("database = '{database}'\n{apps}\n[rules]\n{rules}"));
-    let (promotion, service) = (rig.create("--now").await, rig.create("--now --type service").await);
+    let promotion = rig.create("--now").await;
+    let service = rig.create("--now --type service").await;
     rig.run(&format!("send --id offer --to {} --title T --body B --type promotion", Population::number(0)))
         .await;
     rig.run("worker --once").await;
@@ -285,7 +308,8 @@ async fn a_single_message_carries_its_rules_to_a_worker_without_them(db: Db) {
 
 async fn a_one_time_code_reaches_an_opted_out_capped_number_in_quiet_hours(db: Db) {
     let rig = Rig::new(db, 1, &[(1, "fcm")]).await;
-    let (cap, number) = ("caps = [{ limit = 1, per = '24h' }]", Population::number(0));
+    let cap = "caps = [{ limit = 1, per = '24h' }]";
+    let number = Population::number(0);
     let outcome = async |id: &str, options: &str| {
         rig.run(&format!("send --id {id} --to {number} --title Code --body 4711 {options}")).await;
         rig.run("worker --once").await;

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use fanfare::{
     Provider, Time,
-    campaign::{Counts, Stage, State},
-    population::Population,
+    model::{CampaignId, Counts, Stage, State},
 };
-use fanfare_providers::sandbox::Faults;
+use fanfare_sandbox::{Faults, Population};
 use serde_json::json;
 
 use crate::harness::{
@@ -70,7 +69,8 @@ async fn a_mixed_list_gives_the_counts_that_the_tally_implies(db: Db) {
 
 async fn a_scheduled_campaign_never_starts_early(db: Db) {
     let rig = Rig::new(db, 10, &[(1, "fcm")]).await;
-    let (id, _daemon) = (rig.create("").await, rig.start());
+    let id = rig.create("").await;
+    let _daemon = rig.start();
     assert_eq!(rig.campaign(id).await.status.state, State::Draft);
     let due = rig.fanfare.store.now() + Duration::from_secs(3);
     assert_eq!(rig.json(&format!("campaign schedule {id} --at {due}")).await["state"], "scheduled");
@@ -81,10 +81,11 @@ async fn a_scheduled_campaign_never_starts_early(db: Db) {
 async fn two_chunks_overlap_and_never_three(db: Db) {
     let rig = Rig::new(db, 600, &[(1, "fcm")]).await.set("DISPATCH__CHUNK_SIZE", 100).rate(300);
     let (id, _daemon) = rig.launch().await;
-    let (mut raw, mut most) = (rig.raw().await, 0);
+    let mut raw = rig.raw().await;
+    let mut most = 0;
     eventually("the end", async || {
         let sending =
-            "SELECT COUNT(*) FROM shares JOIN jobs ON id = job_id WHERE worker IS NOT NULL AND claimed < 100";
+            "SELECT COUNT(*) FROM batches JOIN jobs ON id = job_id WHERE worker IS NOT NULL AND claimed < 100";
         most = most.max(raw.number(sending).await);
         rig.campaign(id).await.status.state.has_ended().then_some(())
     })
@@ -136,7 +137,9 @@ async fn a_delay_shows_under_its_stage() {
             latency: Some(Duration::from_secs(if stage == Stage::Provider { 2 } else { 0 })),
             ..Faults::default()
         });
-        let (id, mut raw, _daemon) = (rig.create("").await, rig.raw().await, rig.start());
+        let id = rig.create("").await;
+        let mut raw = rig.raw().await;
+        let _daemon = rig.start();
         // A daemon reads these tables once as it starts, in search of something to clean up.
         eventually("the daemon", async || rig.log().contains("ready").then_some(())).await;
         if !table.is_empty() {
@@ -166,7 +169,8 @@ async fn apps_keep_their_own_tokens_and_keys(db: Db) {
     assert!(rig.refuse("device import bank.csv").await.contains("--app"));
     rig.run("device import bank.csv --app bank").await;
 
-    let (id, _daemon) = (rig.create("--now --app bank").await, rig.start());
+    let id = rig.create("--now --app bank").await;
+    let _daemon = rig.start();
     assert_eq!(
         rig.reaches(id, State::Done).await.counts,
         Counts { accepted: 1, no_device: 1, ..Counts::default() }
@@ -182,17 +186,21 @@ async fn an_unconfigured_provider_holds_nothing_up(db: Db) {
     let created = rig.run("campaign create --file numbers.csv --title Hello --body World --now").await;
     assert!(created.contains("no huawei settings"), "{created}");
     let _daemon = rig.start();
-    assert_eq!(rig.finished(1).await, Counts { accepted: 20, no_device: 10, ..Counts::default() });
+    assert_eq!(
+        rig.finished(CampaignId(1)).await,
+        Counts { accepted: 20, no_device: 10, ..Counts::default() }
+    );
 }
 
 async fn a_token_that_changes_number_in_mid_run_is_sent_to_once(db: Db) {
     let rig = Rig::new(db, 400, &[(1, "fcm")]).await.set("DISPATCH__CHUNK_SIZE", 100);
-    let (id, _daemon) = (rig.create("--now --rate 20").await, rig.start());
+    let id = rig.create("--now --rate 20").await;
+    let _daemon = rig.start();
     rig.accepted(1).await;
     rig.run(&format!("campaign pause {id}")).await;
     rig.reaches(id, State::Paused).await;
 
-    // One was sent and moves ahead of the walk; the other is in a share and has not been sent.
+    // One was sent and moves ahead of the walk; the other is in a batch and has not been sent.
     let moved = [0, 199].map(|index| rig.population.devices(index).next().unwrap().1);
     let number = Population::number(399);
     let rows = moved.clone().map(|token| format!("{number},fcm,{token},{}\n", rig.fanfare.store.now()));
@@ -238,7 +246,8 @@ async fn a_test_send_touches_nothing(db: Db) {
 
 async fn an_edit_reaches_only_those_still_waiting(db: Db) {
     let rig = Rig::new(db, 500, &[(1, "fcm")]).await;
-    let (id, _daemon) = (rig.create("--now --rate 20").await, rig.start());
+    let id = rig.create("--now --rate 20").await;
+    let _daemon = rig.start();
     rig.accepted(5).await;
     rig.run(&format!("campaign edit {id} --title Mended")).await;
     rig.run(&format!("campaign rate {id} 0")).await;

@@ -7,8 +7,8 @@ use axum::{
     http::{HeaderMap, StatusCode},
     routing::post,
 };
-use fanfare::{Provider, campaign::State, population::Population};
-use fanfare_providers::sandbox::Faults;
+use fanfare::{Provider, model::State};
+use fanfare_sandbox::{Faults, Population};
 use ring::hmac;
 use rustix::process::Signal;
 use serde_json::Value;
@@ -203,7 +203,8 @@ struct Receiver {
 impl Receiver {
     /// Makes itself the rig's webhook, and fails its first requests.
     async fn start(rig: &Rig, failures: usize) -> Self {
-        let ((sender, requests), failures) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(failures)));
+        let (sender, requests) = mpsc::unbounded_channel();
+        let failures = Arc::new(Semaphore::new(failures));
         let receive = async move |headers: HeaderMap, body: String| {
             sender.send((headers, body)).unwrap();
             if failures.forget_permits(1) == 1 { StatusCode::BAD_GATEWAY } else { StatusCode::NO_CONTENT }
@@ -256,8 +257,8 @@ async fn the_webhook_is_signed_and_retried(db: Db) {
     assert_eq!(finished["campaign"]["counts"]["accepted"], 20);
 
     rig.create("--now").await;
-    rig.raw().await.run("UPDATE campaigns SET expires_at = 1").await;
-    rig.run("worker --once").await;
+    rig.pass(std::time::Duration::from_hours(5));
+    rig.work_once().await;
     assert_eq!(receiver.next().await["event"], "campaign.expired");
 }
 

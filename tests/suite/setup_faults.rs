@@ -2,10 +2,10 @@
 
 use fanfare::{
     Provider::{self, Fcm, Huawei},
-    campaign::{Counts, State},
-    population::Population,
+    cli,
+    model::{CampaignId, Counts, Explain, State},
 };
-use fanfare_providers::sandbox::Faults;
+use fanfare_sandbox::{Faults, Population};
 
 use crate::harness::{
     Db, eventually, on_both,
@@ -15,7 +15,7 @@ use crate::harness::{
 const HALVES: &[(usize, &str)] = &[(1, "fcm"), (1, "huawei")];
 
 on_both!(
-    a_wrong_key_holds_its_share_until_the_file_is_replaced,
+    a_wrong_key_holds_its_provider_until_the_file_is_replaced,
     a_wrong_project_sender_or_payload_spends_nothing,
     dead_tokens_at_the_head_of_a_list_are_just_dead,
     a_payload_that_is_refused_as_a_bad_token_retires_nobody,
@@ -28,15 +28,15 @@ on_both!(
 );
 
 /// Waits for the pause, and checks that the other provider finished and this one lost nothing.
-pub async fn assert_held(rig: &Rig, id: i64, provider: Provider) -> String {
-    let reason = rig.reaches(id, State::Paused).await.status.reason.unwrap();
+pub async fn assert_held(rig: &Rig, id: CampaignId, provider: Provider) -> String {
+    let reason = rig.reaches(id, State::Paused).await.status.reason.unwrap().explain(cli::wording);
     assert!(reason.starts_with(&format!("{provider} is held: ")), "{reason}");
     assert_eq!(rig.audit(id).await.counts, Counts { waiting: 500, ..all_accepted(500) });
     assert_eq!(rig.retired().await, 0);
     reason
 }
 
-async fn a_wrong_key_holds_its_share_until_the_file_is_replaced(db: Db) {
+async fn a_wrong_key_holds_its_provider_until_the_file_is_replaced(db: Db) {
     let rig = Rig::new(db, 1000, HALVES).await.set("DISPATCH__CHUNK_SIZE", 100);
     let _daemon = rig.start();
     for (provider, remedy) in [(Fcm, "key"), (Huawei, "secret")] {
@@ -99,7 +99,7 @@ async fn too_many_bad_tokens_hold_the_provider_and_retire_nobody(db: Db) {
     let (id, _daemon) = rig.launch().await;
     for _ in 0..2 {
         let paused = rig.reaches(id, State::Paused).await;
-        let reason = paused.status.reason.unwrap();
+        let reason = paused.status.reason.unwrap().explain(cli::wording);
         assert!(reason.contains("none of them is retired") && reason.contains("retires those"), "{reason}");
         assert_eq!((rig.audit(id).await.counts.failed, rig.retired().await), (0, 0));
         assert_eq!(rig.huawei().accepted, 1000);
@@ -144,13 +144,13 @@ async fn one_denied_device_holds_nobody_but_a_denied_app_is_held(db: Db) {
     let create = "campaign create --file numbers.csv --title T --body '{{ msisdn }}' --now";
     rig.run(create).await;
     let _daemon = rig.start();
-    assert_eq!(rig.finished(1).await, Counts { failed: 10, ..all_accepted(990) });
+    assert_eq!(rig.finished(CampaignId(1)).await, Counts { failed: 10, ..all_accepted(990) });
 
     rig.sandbox.reset();
     rig.run(&format!("{create} --rate 100")).await;
     rig.accepted(20).await;
     rig.faults(Faults { wrong_project: true, ..Faults::default() });
-    let counts = rig.reaches(2, State::Paused).await.counts;
+    let counts = rig.reaches(CampaignId(2), State::Paused).await.counts;
     // A hundred in a row, after a claim of twenty in which an acceptance may come last, and the list's own two.
     assert!(counts.failed <= 122 && counts.waiting > 0 && rig.retired().await == 0, "{counts:?}");
 }
@@ -167,7 +167,10 @@ async fn only_dead_tokens_pause_unproven_credentials_once(db: Db) {
     let all_failed = Counts { failed: 100, ..Counts::default() };
     let (id, daemon) = rig.launch().await;
     let paused = rig.reaches(id, State::Paused).await;
-    assert!(paused.status.reason.unwrap().contains("--accept-refusals") && paused.counts.waiting == 100);
+    assert!(
+        paused.status.reason.unwrap().explain(cli::wording).contains("--accept-refusals")
+            && paused.counts.waiting == 100
+    );
     rig.run(&format!("campaign resume {id} --accept-refusals")).await;
     assert_eq!(rig.finished(id).await, all_failed);
     assert_eq!(rig.retired().await, 100);
@@ -176,7 +179,7 @@ async fn only_dead_tokens_pause_unproven_credentials_once(db: Db) {
     rig.write("alive.csv", "msisdn,provider,token\n+923331234567,huawei,a-token-that-is-alive\n");
     rig.run("device import alive.csv").await;
     let proof = rig.json("campaign create --file alive.csv --title Hello --body World --now").await;
-    rig.reaches(proof["id"].as_i64().unwrap(), State::Done).await;
+    rig.reaches(CampaignId(proof["id"].as_i64().unwrap()), State::Done).await;
     daemon.kill().await;
     rig.run(&format!("device restore --campaign {id}")).await;
     let (id, _daemon) = rig.launch().await;

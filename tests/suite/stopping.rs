@@ -1,10 +1,15 @@
 //! Crashes, clean stops, and campaigns that people or the clock end.
 
-use fanfare::campaign::{Counts, State};
+use std::time::Duration;
+
+use fanfare::{
+    jobs::{NewJob, OnDeath, Worker},
+    model::{Counts, Reason, State},
+};
 use rustix::process::Signal;
 
 use crate::harness::{
-    Db, eventually, on_both,
+    Db, Site, eventually, on_both,
     rig::{Rig, all_accepted},
 };
 
@@ -16,6 +21,8 @@ on_both!(
     pause_and_resume_repeat_and_skip_nobody,
     a_cancelled_campaign_can_be_retried_and_sent_to_the_rest,
     two_daemons_send_nobody_two,
+    a_campaign_that_cannot_be_started_stops_no_other,
+    a_lease_that_its_own_worker_dropped_is_taken_over_at_once,
     a_campaign_that_is_nine_hours_late_expires,
     a_campaign_stops_at_its_own_expiry,
     pausing_everything_survives_a_restart_and_holds_what_falls_due,
@@ -58,11 +65,12 @@ async fn a_clean_stop_leaves_nobody_unconfirmed(db: Db) {
 
 async fn pause_and_resume_repeat_and_skip_nobody(db: Db) {
     let rig = Rig::new(db, 4000, BOTH).await;
-    let (id, _daemon) = (rig.create("--now --rate 200").await, rig.start());
+    let id = rig.create("--now --rate 200").await;
+    let _daemon = rig.start();
     rig.accepted(50).await;
     rig.run(&format!("campaign pause {id}")).await;
     let paused = rig.reaches(id, State::Paused).await;
-    assert!(paused.status.reason.unwrap().starts_with("paused by system:"));
+    assert!(paused.status.reason.unwrap().to_string().starts_with("paused by system:"));
     assert!(rig.audit(id).await.counts.waiting > 0);
 
     rig.run(&format!("campaign rate {id} 0")).await;
@@ -76,7 +84,8 @@ async fn a_cancelled_campaign_can_be_retried_and_sent_to_the_rest(db: Db) {
     let rig = Rig::new(db, 2000, &[(8, "fcm"), (1, "fcm:apnskey"), (1, "fcm:dead")])
         .await
         .set("DISPATCH__CHUNK_SIZE", 300);
-    let (id, _daemon) = (rig.create("--now --rate 50").await, rig.start());
+    let id = rig.create("--now --rate 50").await;
+    let _daemon = rig.start();
     rig.accepted(20).await;
     rig.run(&format!("campaign cancel {id}")).await;
     let counts = rig.reaches(id, State::Cancelled).await.counts;
@@ -103,14 +112,45 @@ async fn two_daemons_send_nobody_two(db: Db) {
     assert_eq!(rig.fcm().token_fetches, 2, "both took part");
 }
 
+async fn a_campaign_that_cannot_be_started_stops_no_other(db: Db) {
+    let rig = Rig::new(db, 100, BOTH).await;
+    let mut ids = Vec::new();
+    for _ in 0..3 {
+        ids.push(rig.create("--now").await);
+    }
+    let refuse = match db {
+        Db::Sqlite => {
+            "CREATE TRIGGER t BEFORE UPDATE ON campaigns WHEN old.id <> 2 BEGIN SELECT RAISE(FAIL, 'no'); END"
+        }
+        Db::Postgres => "ALTER TABLE campaigns ADD CHECK (id = 2 OR state = 'scheduled')",
+    };
+    rig.raw().await.run(refuse).await;
+    let _daemon = rig.start();
+    assert_eq!(rig.finished(ids[1]).await, all_accepted(100));
+    assert!(rig.log().contains("cannot poll for campaigns: campaign"));
+}
+
+/// A sender that panics drops its lease in this way.
+async fn a_lease_that_its_own_worker_dropped_is_taken_over_at_once(db: Db) {
+    let site = Site::new(db);
+    let store = site.open().await.store;
+    let worker = Worker::join(&store).await.unwrap();
+    let mut tx = store.begin().await.unwrap();
+    let job =
+        tx.add_job(&NewJob::new("q", "k", "test", OnDeath::Managed), "null", store.now()).await.unwrap();
+    let lease = worker.lease(&mut tx, job).await.unwrap();
+    tx.commit().await.unwrap();
+    let leased = store.leased_jobs().await.unwrap();
+    assert!(worker.orphans(&leased).await.unwrap().is_empty());
+    drop(lease);
+    assert_eq!(worker.orphans(&leased).await.unwrap().len(), 1);
+}
+
 async fn a_campaign_that_is_nine_hours_late_expires(db: Db) {
     let rig = Rig::new(db, 100, BOTH).await;
     let id = rig.create("--now").await;
-    rig.raw()
-        .await
-        .run("UPDATE campaigns SET send_at = send_at - 32400000, active_at = active_at - 32400000")
-        .await;
-    rig.run("worker --once").await;
+    rig.pass(Duration::from_hours(9));
+    rig.work_once().await;
     let expired = rig.json(&format!("campaign show {id}")).await;
     assert!(expired["state"] == "expired" && expired["never_sent"] == 100, "{expired}");
     assert_eq!(rig.fcm().requests + rig.huawei().requests, 0);
@@ -122,16 +162,21 @@ async fn a_campaign_that_is_nine_hours_late_expires(db: Db) {
 
 async fn a_campaign_stops_at_its_own_expiry(db: Db) {
     let rig = Rig::new(db, 2000, &[(1, "fcm")]).await;
-    let (id, _daemon) = (rig.create("--now --rate 20 --expires 2999-01-01T00:00Z").await, rig.start());
-    rig.accepted(5).await;
-    rig.raw().await.run("UPDATE campaigns SET expires_at = started_at").await;
-    assert!(rig.reaches(id, State::Expired).await.status.reason.unwrap().contains("expire"));
+    let hour = Duration::from_hours(1);
+    let id = rig.create(&format!("--now --rate 20 --expires {}", rig.fanfare.store.now() + hour)).await;
+    rig.beside_a_daemon(async {
+        rig.accepted(5).await;
+        rig.pass(hour);
+        assert_eq!(rig.reaches(id, State::Expired).await.status.reason, Some(Reason::ReachedExpiry));
+    })
+    .await;
     assert!(rig.audit(id).await.counts.waiting > 0);
 }
 
 async fn pausing_everything_survives_a_restart_and_holds_what_falls_due(db: Db) {
     let rig = Rig::new(db, 300, &[(1, "fcm")]).await;
-    let (running, daemon) = (rig.create("--now --rate 20").await, rig.start());
+    let running = rig.create("--now --rate 20").await;
+    let daemon = rig.start();
     rig.accepted(5).await;
     rig.run("campaign pause --all").await;
     rig.reaches(running, State::Paused).await;
@@ -156,12 +201,11 @@ async fn an_urgent_campaign_goes_first(db: Db) {
     rig.reaches(big, State::Done).await;
 
     let urgent = urgent.to_string();
-    let label = |entry: &fanfare_providers::sandbox::Entry| {
-        entry.body["message"]["fcm_options"]["analytics_label"].clone()
-    };
+    let label =
+        |entry: &fanfare_sandbox::Entry| entry.body["message"]["fcm_options"]["analytics_label"].clone();
     let is_urgent: Vec<_> = rig.sandbox.tally().log.iter().map(|entry| label(entry) == urgent).collect();
-    let (first, last) =
-        (is_urgent.iter().position(|&is| is).unwrap(), is_urgent.iter().rposition(|&is| is).unwrap());
+    let first = is_urgent.iter().position(|&is| is).unwrap();
+    let last = is_urgent.iter().rposition(|&is| is).unwrap();
     assert!(last - first < 2050 && last < 3999, "it was sent from {first} to {last}");
 }
 
@@ -172,11 +216,12 @@ async fn a_frozen_workers_late_answers_replace_unconfirmed(db: Db) {
     rig.accepted(50).await;
     // With the lock in hand, it cannot be frozen in the middle of a transaction.
     let mut raw = rig.raw().await;
-    raw.run("BEGIN; UPDATE jobs SET leased_until = 0").await;
+    raw.run("BEGIN; UPDATE jobs SET attempt = attempt").await;
     frozen.signal(Signal::STOP);
     raw.run("COMMIT").await;
 
-    let _other = rig.start();
+    rig.pass(Duration::from_secs(30));
+    rig.work_once().await;
     assert_eq!(rig.reaches(id, State::Done).await.counts.unconfirmed, 50);
     rig.sandbox.release();
     frozen.signal(Signal::CONT);

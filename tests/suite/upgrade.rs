@@ -4,7 +4,11 @@
 
 use std::{collections::HashMap, fs::File, path::Path};
 
-use fanfare_providers::sandbox::{Options, Sandbox, Tally};
+use fanfare::{
+    campaign,
+    model::{CampaignId, Remedy},
+};
+use fanfare_sandbox::{Options, Sandbox, Tally};
 use reqwest::header::{COOKIE, SET_COOKIE};
 use serde_json::{Value, json};
 
@@ -18,6 +22,7 @@ on_both!(
     everything_reads_as_the_release_printed_it,
     its_campaigns_finish_and_nobody_gets_one_twice,
     its_user_and_its_key_still_work,
+    its_reasons_keep_their_meaning,
     its_missing_devices_return_and_its_other_retired_ones_do_not,
 );
 
@@ -60,7 +65,8 @@ impl Stored {
         let sandbox = Sandbox::start(&site.path("sandbox"), options).await.unwrap();
         let stored = Self { db, site, sandbox };
         let Self { site, sandbox, .. } = &stored;
-        let (settings, providers) = (stored.read("../settings.toml"), sandbox.config_with_apns());
+        let settings = stored.read("../settings.toml");
+        let providers = sandbox.config_with_apns();
         site.write("fanfare.toml", format!("database = '{}'\n{settings}{providers}", site.database));
         site.raw().await.run(&stored.read("dump.sql")).await;
         stored
@@ -105,7 +111,8 @@ impl Stored {
     /// waiting, and that the release went on to send it.
     fn due(&self) -> HashMap<String, usize> {
         let printed = HashMap::<_, _>::from_iter(self.transcript("printed.txt"));
-        let (devices, mut due) = (rows(&printed["device export"]), HashMap::new());
+        let devices = rows(&printed["device export"]);
+        let mut due = HashMap::new();
         for (id, (export, finished)) in (1..).zip(self.transcript("finished.txt")) {
             for (before, after) in rows(&printed[&export]).iter().zip(rows(&finished)) {
                 let is_due = before[1] == "waiting" && after[1] == "accepted";
@@ -192,7 +199,9 @@ async fn its_campaigns_finish_and_nobody_gets_one_twice(db: Db) {
     })
     .await;
 
-    let (tally, mut requests, mut due) = (stored.sandbox.tally(), HashMap::new(), stored.due());
+    let tally = stored.sandbox.tally();
+    let mut requests = HashMap::new();
+    let mut due = stored.due();
     for token in tally.log.iter().filter(|entry| !entry.probe).flat_map(|entry| &entry.tokens) {
         *requests.entry(token.clone()).or_default() += 1;
     }
@@ -209,9 +218,28 @@ async fn its_campaigns_finish_and_nobody_gets_one_twice(db: Db) {
     }
 }
 
+async fn its_reasons_keep_their_meaning(db: Db) {
+    let stored = Stored::load(db).await;
+    let site = &stored.site;
+    // The release's own sentences, for states that the stored installation was not in.
+    let all_paused = "everything is paused; `fanfare campaign resume --all` lifts that";
+    let restored = "restored from a backup in which it was running, with 9 waiting. Whether any of those";
+    for (id, reason) in [(PAUSED, all_paused), (RETRYING, restored)] {
+        site.raw().await.run(&format!("UPDATE campaigns SET reason = '{reason}' WHERE id = {id}")).await;
+    }
+    let fanfare = site.open().await;
+    let lanes = campaign::health::providers(&fanfare, Remedy::plainly).await.unwrap();
+    assert_eq!(Vec::from_iter(lanes.iter().map(|lane| lane.trouble.is_some())), [true, false, false]);
+    assert_eq!(fanfare.store.paused_by_restore().await.unwrap(), [CampaignId(RETRYING as i64)]);
+    let resumed = site.json("campaign resume --all").await;
+    assert!(resumed[0]["id"] == PAUSED && resumed[1].is_null(), "{resumed}");
+}
+
 async fn its_user_and_its_key_still_work(db: Db) {
     let stored = Stored::load(db).await;
-    let (_daemon, url, http) = (stored.serve(), stored.site.url().await, http().build().unwrap());
+    let _daemon = stored.serve();
+    let url = stored.site.url().await;
+    let http = http().build().unwrap();
     let sign_in = http.post(format!("{url}/sign-in")).form(&[("name", "amna"), ("password", PASSWORD)]);
     let signed_in = sign_in.send().await.unwrap();
     let cookie = signed_in.headers()[SET_COOKIE].to_str().unwrap().split(';').next().unwrap();

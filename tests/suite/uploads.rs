@@ -2,12 +2,13 @@
 
 use bytes::Bytes;
 use fanfare::{
-    campaign::{self, Content, Fate, NewCampaign},
-    import::Options,
-    number,
-    population::Population,
-    upload::{self, ImportList},
+    audience::upload::{self, ImportList},
+    campaign::{self, NewCampaign},
+    model::{Content, DeliveryState, Remedy},
+    upkeep::number,
 };
+use fanfare_reader::Options;
+use fanfare_sandbox::Population;
 use futures::stream;
 
 use crate::harness::{
@@ -19,7 +20,8 @@ on_both!(an_ambiguous_upload_is_settled_without_uploading_again, an_upload_that_
 
 async fn an_ambiguous_upload_is_settled_without_uploading_again(db: Db) {
     let rig = Rig::new(db, 3, &[(1, "fcm")]).await;
-    let (fanfare, _daemon) = (&rig.fanfare, rig.start());
+    let fanfare = &rig.fanfare;
+    let _daemon = rig.start();
     let rows =
         (0..30_000).map(|row| format!("{},{}\n", Population::number(row + 9), Population::number(row % 3)));
     let body = stream::iter(
@@ -33,9 +35,15 @@ async fn an_ambiguous_upload_is_settled_without_uploading_again(db: Db) {
         let job = upload::import_list(fanfare, id, None, options).await.unwrap();
         in_time("the import", fanfare.jobs().handle::<ImportList>(job.id).result()).await
     };
-    assert!(import(None).await.unwrap_err().to_string().contains("--column"));
+    assert!(
+        import(None)
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("several columns hold phone numbers; choose one of")
+    );
     let list = import(Some("receiver")).await.unwrap();
-    assert_eq!((list.sum.rows, list.sum.total), (30_000, 3));
+    assert_eq!((list.summary.rows, list.summary.total), (30_000, 3));
     assert_eq!(rig.raw().await.number("SELECT COUNT(*) FROM upload_parts").await, 0);
 
     let mut new = NewCampaign {
@@ -58,8 +66,8 @@ async fn an_ambiguous_upload_is_settled_without_uploading_again(db: Db) {
     assert_eq!((copy.list_id, copy.counts.waiting), (list.id, 3));
     let number = number::look_up(fanfare, Population::number(1)).await.unwrap();
     let [sent] = &number.campaigns[..] else { panic!("{:?}", number.campaigns) };
-    assert_eq!((sent.state, &sent.deliveries[0].content), (Fate::Accepted, &Some(copy.content)));
-    assert!(fanfare::health::providers(fanfare).await.unwrap()[0].last_worked_at.is_some());
+    assert_eq!((sent.state, &sent.deliveries[0].content), (DeliveryState::Accepted, &Some(copy.content)));
+    assert!(campaign::health::providers(fanfare, Remedy::plainly).await.unwrap()[0].last_worked_at.is_some());
 }
 
 async fn an_upload_that_breaks_off_leaves_nothing(db: Db) {

@@ -2,7 +2,8 @@
 
 use std::{os::unix::fs::MetadataExt, process::Command};
 
-use fanfare::{Provider, campaign::CampaignId, population::Population};
+use fanfare::{Provider, model::CampaignId};
+use fanfare_sandbox::Population;
 use jiff::Timestamp;
 use rustix::process::Signal;
 
@@ -78,7 +79,7 @@ async fn workers_divide_the_rate_as_they_join_and_leave() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_killed_workers_shares_move_to_the_others() {
+async fn a_killed_workers_batches_move_to_the_others() {
     let rig = rig(Site::new(Db::Postgres)).await;
     let (id, [killed, _second, _third], mut crash) = three_at_work(&rig).await;
     crash.freeze([&killed]).await;
@@ -88,7 +89,7 @@ async fn a_killed_workers_shares_move_to_the_others() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_frozen_worker_loses_its_shares_and_repeats_nobody_when_it_wakes() {
+async fn a_frozen_worker_loses_its_batches_and_repeats_nobody_when_it_wakes() {
     let rig = rig(Site::new(Db::Postgres)).await;
     let (id, [frozen, _second, _third], mut crash) = three_at_work(&rig).await;
     crash.freeze([&frozen]).await;

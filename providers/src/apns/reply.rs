@@ -69,7 +69,8 @@ fn is_uuid(id: &str) -> bool {
 }
 
 fn refusal(&Reply { status, retry_after, .. }: &Reply, code: &str) -> Meaning {
-    let (doubtful, wrong) = (Verdict::Doubtful, Verdict::Misconfigured);
+    let doubtful = Verdict::Doubtful;
+    let wrong = Verdict::Misconfigured;
     let (verdict, advice) = match (status, code) {
         (429, "") => return (Verdict::Throttled { retry_after }, "HTTP 429: too many requests".into()),
         (..400, _) | (_, "") => return reply::unexplained(status, retry_after),

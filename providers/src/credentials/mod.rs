@@ -116,7 +116,8 @@ impl Credentials {
     fn start_fetch<'a>(&self, state: &'a mut State) -> &'a Fetch {
         let pause = PAUSE_PER_STRIKE * state.strikes().count() as u32;
         state.fetch.get_or_insert_with(|| {
-            let (issuer, limit) = (self.issuer.clone(), self.fetch_timeout);
+            let issuer = self.issuer.clone();
+            let limit = self.fetch_timeout;
             let owner = Arc::downgrade(&self.state);
             let task = AbortOnDropHandle::new(tokio::spawn(async move {
                 if !pause.is_zero() {

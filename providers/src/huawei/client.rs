@@ -90,7 +90,8 @@ impl Slots for HuaweiSlots {
             .header(CONTENT_TYPE, "application/json;charset=UTF-8")
             .body(payload.body(tokens));
 
-        let (access_token, tokens) = (self.access_token.clone(), tokens.to_vec());
+        let access_token = self.access_token.clone();
+        let tokens = tokens.to_vec();
         Box::pin(async move {
             let _room = room;
             match request.send().await {

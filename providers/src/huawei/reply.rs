@@ -52,7 +52,8 @@ pub(super) fn read(reply: Reply, tokens: &[Bytes]) -> Reading {
 }
 
 fn by_code(code: u32, retry_after: Option<Duration>) -> Meaning {
-    let (wrong, denied) = (Verdict::Misconfigured, Verdict::Doubtful(Doubt::Denied));
+    let wrong = Verdict::Misconfigured;
+    let denied = Verdict::Doubtful(Doubt::Denied);
     let (verdict, reason) = match code {
         80300007 => (
             Verdict::Doubtful(Doubt::Dead),

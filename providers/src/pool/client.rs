@@ -81,7 +81,8 @@ impl<W: Wire> Slots for PooledSlots<W> {
         request.headers_mut().extend(payload.headers().iter().cloned().chain([authorization]));
 
         let exchange = self.streams.send(request, payload.body(tokens));
-        let (access_token, is_probe) = (self.access_token.clone(), payload.is_probe());
+        let access_token = self.access_token.clone();
+        let is_probe = payload.is_probe();
         // An async block would hold the exchange twice, and thousands of these are in flight.
         Box::pin(exchange.map(move |reply| match reply {
             Ok(reply) => access_token.settle(W::read(reply, is_probe)),

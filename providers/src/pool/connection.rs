@@ -80,7 +80,8 @@ impl Connection {
             let driver = tokio::spawn(health.clone().drive(h2, sender.clone(), network.idle, ready));
             let _driver = AbortOnDropHandle::new(driver);
             became_ready.await.map_err(|_| HUNG_UP)?;
-            let (dialled_at, body_timeout) = (Instant::now(), network.connect_timeout());
+            let dialled_at = Instant::now();
+            let body_timeout = network.connect_timeout();
             Ok(Arc::new(Self { sender, health, taken: 0.into(), policy, dialled_at, body_timeout, _driver }))
         };
         timeout(network.connect_timeout(), dial).await.map_err(|_| "timed out")?

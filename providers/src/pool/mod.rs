@@ -133,7 +133,9 @@ impl Pool {
 
     fn dial(&self, state: &mut State) {
         while state.dials.try_join_next().is_some() {}
-        let (origin, policy, network) = (self.origin.clone(), self.policy, self.network.clone());
+        let origin = self.origin.clone();
+        let policy = self.policy;
+        let network = self.network.clone();
         let pool = Arc::downgrade(&self.shared);
         state.dialling += 1;
         state.dials.spawn(async move {
@@ -171,7 +173,8 @@ impl State {
     fn dials_needed(&self, wanted: usize, missing: usize) -> usize {
         let total =
             |count: fn(&Connection) -> usize| self.connections.iter().map(|c| count(c)).sum::<usize>();
-        let (capacity, taken) = (total(expected_limit), total(Connection::taken));
+        let capacity = total(expected_limit);
+        let taken = total(Connection::taken);
         if capacity >= taken + wanted {
             return 0;
         }
@@ -213,3 +216,6 @@ impl Reservation {
         async move { exchange.ok_or_else(Answer::unsent)?.reply().await }
     }
 }
+
+#[cfg(test)]
+mod tests;

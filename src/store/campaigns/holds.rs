@@ -6,8 +6,7 @@ use sqlx::types::Text;
 
 use crate::{
     Msisdn, Provider,
-    campaign::CampaignId,
-    device::DeviceId,
+    model::{CampaignId, DeviceId, Hold},
     store::{Result, Store, Tx, query::json, sql},
 };
 
@@ -20,16 +19,20 @@ pub struct Suspect {
 }
 
 impl Store {
-    /// How many campaigns have a share that waits for a person.
+    /// How many campaigns have a provider that waits for a person.
     pub async fn count_held(&self) -> Result<i64> {
         sql!("SELECT COUNT(DISTINCT id) FROM holds JOIN campaigns ON id = campaign_id WHERE ended_at IS NULL")
             .value(self)
             .await
     }
 
-    pub async fn holds(&self, id: CampaignId) -> Result<BTreeMap<Provider, String>> {
-        let holds = sql!("SELECT provider, reason FROM holds WHERE campaign_id = $1", id).all(self).await?;
-        Ok(holds.into_iter().map(|(Text(provider), reason)| (provider, reason)).collect())
+    pub async fn holds(&self, id: CampaignId) -> Result<BTreeMap<Provider, Hold>> {
+        let holds =
+            sql!("SELECT provider, reason, version IS NOT NULL FROM holds WHERE campaign_id = $1", id);
+        let hold = |(Text(provider), cause, is_for_refusals): (_, _, bool)| {
+            (provider, Hold { cause, refusals_of: is_for_refusals.then_some(id) })
+        };
+        Ok(holds.all(self).await?.into_iter().map(hold).collect())
     }
 
     /// Whether a provider has accepted anything with these credentials, or that version of that campaign.
@@ -106,7 +109,7 @@ impl Tx {
         .await
     }
 
-    /// Adds devices whose deliveries are tallied as failed for `reason`. Under a hold they are spared at once.
+    /// Adds devices that were refused for `reason`. Under a hold they are spared at once.
     pub async fn add_suspects(
         &mut self,
         id: CampaignId,
@@ -132,8 +135,9 @@ impl Tx {
         .count(self)
         .await?;
         sql!(
-            "UPDATE tallies SET suspects = suspects + $4
-             WHERE campaign_id = $1 AND provider = $2 AND state = 'failed' AND reason = $3",
+            "INSERT INTO tallies (campaign_id, provider, state, reason, deliveries, suspects)
+             VALUES ($1, $2, 'failed', $3, 0, $4)
+             ON CONFLICT (campaign_id, provider, state, reason) DO UPDATE SET suspects = tallies.suspects + $4",
             id,
             provider,
             reason,

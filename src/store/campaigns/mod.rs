@@ -5,8 +5,7 @@ mod holds;
 use super::{Result, Store, Tx, query::json, sql};
 use crate::{
     Time,
-    campaign::{Campaign, CampaignId, Content, Counts, Draft, Stages, State, Status, Unfit},
-    rules::RuleSet,
+    model::{Campaign, CampaignId, Content, Counts, ListId, RuleSet, Stages, State, Status, Unrenderable},
 };
 
 /// Selects campaigns with their present content.
@@ -20,6 +19,17 @@ macro_rules! campaigns {
     };
 }
 
+pub struct NewCampaignRow<'a> {
+    pub app: &'a str,
+    pub r#type: &'a str,
+    pub list: ListId,
+    pub total: i64,
+    pub rules: &'a RuleSet,
+    pub by: &'a str,
+    /// The idempotency key, and the request that came with it.
+    pub key: Option<(String, String)>,
+}
+
 impl Store {
     pub async fn campaign(&self, id: CampaignId) -> Result<Option<Campaign>> {
         sql!(campaigns!("WHERE id = $1"), id).optional(self).await
@@ -31,7 +41,8 @@ impl Store {
         before: Option<CampaignId>,
         limit: usize,
     ) -> Result<Vec<Campaign>> {
-        let (state, before) = (state.map(|state| state.to_string()), before.unwrap_or(i64::MAX));
+        let state = state.map(|state| state.to_string());
+        let before = before.map_or(i64::MAX, |id| id.0);
         sql!(
             campaigns!("WHERE ($1 IS NULL OR state = $1) AND id < $2 ORDER BY id DESC LIMIT $3"),
             state,
@@ -63,19 +74,17 @@ impl Store {
         .await
     }
 
-    pub async fn unfit(&self, id: CampaignId, version: i64) -> Result<Vec<Unfit>> {
-        let unfit: String =
+    pub async fn unrenderable(&self, id: CampaignId, version: i64) -> Result<Vec<Unrenderable>> {
+        let stored: String =
             sql!("SELECT unfit FROM contents WHERE campaign_id = $1 AND version = $2", id, version)
                 .value(self)
                 .await?;
-        serde_json::from_str(&unfit).map_err(sqlx::Error::decode)
+        serde_json::from_str(&stored).map_err(sqlx::Error::decode)
     }
 
     /// Each set of rules that a campaign was made under, for as long as its rows are kept.
     pub async fn campaign_rules(&self) -> Result<Vec<RuleSet>> {
-        let stored: Vec<String> =
-            sql!("SELECT DISTINCT rules FROM campaigns WHERE pruned_at IS NULL").values(self).await?;
-        stored.into_iter().map(|json| json.try_into().map_err(sqlx::Error::decode)).collect()
+        sql!("SELECT DISTINCT rules FROM campaigns WHERE pruned_at IS NULL").values(self).await
     }
 
     pub async fn is_all_paused(&self) -> Result<bool> {
@@ -84,28 +93,21 @@ impl Store {
 }
 
 impl Tx {
-    pub async fn add_campaign(
-        &mut self,
-        draft: &Draft,
-        list: i64,
-        total: i64,
-        by: &str,
-        now: Time,
-    ) -> Result<CampaignId> {
-        let (key, request) = draft.key.clone().unzip();
+    pub async fn add_campaign(&mut self, new: NewCampaignRow<'_>, now: Time) -> Result<CampaignId> {
+        let (key, request) = new.key.unzip();
         sql!(
             "INSERT INTO campaigns (app, type, list_id, total, waiting, created_by, created_at,
                  idempotency_key, request, rules)
              VALUES ($1, $2, $3, $4, $4, $5, $6, $7, $8, $9) RETURNING id",
-            &draft.app,
-            &draft.r#type,
-            list,
-            total,
-            by,
+            new.app,
+            new.r#type,
+            new.list,
+            new.total,
+            new.by,
             now,
             key,
             request,
-            json(&draft.rules)
+            json(new.rules)
         )
         .value(self)
         .await
@@ -122,14 +124,14 @@ impl Tx {
         id: CampaignId,
         version: i64,
         content: &Content,
-        unfit: &[Unfit],
+        unrenderable: &[Unrenderable],
     ) -> Result<()> {
         sql!(
             "INSERT INTO contents (campaign_id, version, content, unfit) VALUES ($1, $2, $3, $4)",
             id,
             version,
             json(content),
-            json(&unfit)
+            json(&unrenderable)
         )
         .run(self)
         .await
@@ -153,7 +155,7 @@ impl Tx {
              WHERE id = $1",
             id,
             status.state.to_string(),
-            status.reason.as_ref(),
+            status.reason.as_ref().map(json),
             status.version,
             status.rate,
             status.send_at,

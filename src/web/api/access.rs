@@ -2,7 +2,7 @@
 
 use axum::{
     Json,
-    extract::{Path, Query},
+    extract::{Path, Query, State},
     http::StatusCode,
     response::Response,
 };
@@ -11,13 +11,14 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{
-    Api,
+    document::Api,
     request::{Page, Paging},
 };
 use crate::{
-    access::{self, Key, NewKey, Permission::Administer, Role, Scope, User},
-    audit::{self, Entry, Filter},
-    web::{Caller, Result, csv},
+    access::{self, NewKey},
+    model::{AuditEntry, Key, Permission::Administer, Role, Scope, User},
+    observe::audit::{self, AuditQuery},
+    web::{Caller, Result, Web},
 };
 
 pub fn endpoints(api: Api) -> Api {
@@ -121,17 +122,24 @@ async fn revoke_key(caller: Caller, Path(name): Path<String>) -> Result<Json<Key
 }
 
 /// List who changed what, and when
-#[utoipa::path(get, path = "/audit", params(Filter, Paging), responses((status = OK, body = Page<Entry>)))]
+#[utoipa::path(get, path = "/audit", params(AuditQuery, Paging), responses((status = OK, body = Page<AuditEntry>)))]
 async fn list_audit(
     Caller { fanfare, .. }: Caller,
-    Query(filter): Query<Filter>,
+    Query(filter): Query<AuditQuery>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Page<Entry>>> {
-    paging.page(|entry: &Entry| entry.id, |before, limit| audit::list(&fanfare, &filter, before, limit)).await
+) -> Result<Json<Page<AuditEntry>>> {
+    let filter = filter.read(&fanfare.config)?;
+    paging
+        .page(|entry: &AuditEntry| entry.id, |before, limit| audit::list(&fanfare, &filter, before, limit))
+        .await
 }
 
 /// Download the audit log
-#[utoipa::path(get, path = "/audit/export", params(Filter), responses((status = OK, content_type = "text/csv")))]
-async fn export_audit(caller: Caller, Query(filter): Query<Filter>) -> Response {
-    csv("audit", audit::export(&caller.fanfare, filter))
+#[utoipa::path(get, path = "/audit/export", params(AuditQuery), responses((status = OK, content_type = "text/csv")))]
+async fn export_audit(
+    State(web): State<Web>,
+    Caller { fanfare, .. }: Caller,
+    Query(filter): Query<AuditQuery>,
+) -> Result<Response> {
+    Ok(web.download(&fanfare, audit::export(&fanfare, filter.read(&fanfare.config)?)))
 }

@@ -11,13 +11,19 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{
-    Api, PREFIX,
+    PREFIX,
+    document::Api,
     request::{Exact, IdempotencyKey, Page, Paging},
+    view,
 };
 use crate::{
-    access::Permission::{Operate, View},
-    campaign::{self, Example, Forecast, NewCampaign, Point, Report, TestAnswer, TestTarget},
-    import::ListId,
+    campaign::{
+        self, CampaignReport, CampaignView, Example, Forecast, NewCampaign, Point, TestAnswer, TestTarget,
+    },
+    model::{
+        CampaignId, ListId,
+        Permission::{Operate, View},
+    },
     web::{Caller, Result, Web},
 };
 
@@ -36,7 +42,7 @@ pub fn endpoints(api: Api) -> Api {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Filter {
-    state: Option<campaign::State>,
+    state: Option<crate::model::State>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -56,25 +62,36 @@ struct CampaignPreview {
 }
 
 /// List campaigns
-#[utoipa::path(get, path = "/campaigns", params(Filter, Paging), responses((status = OK, body = Page<Report>)))]
+#[utoipa::path(get, path = "/campaigns", params(Filter, Paging), responses((status = OK, body = Page<CampaignView>)))]
 async fn list_campaigns(
     Caller { fanfare, .. }: Caller,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Page<Report>>> {
-    let fetch = |before, limit| campaign::list(&fanfare, filter.state, before, limit);
-    paging.page(|report: &Report| report.campaign.id, fetch).await
+) -> Result<Json<Page<CampaignView>>> {
+    let fetch = async |before: Option<i64>, limit| {
+        Ok(campaign::list(&fanfare, filter.state, before.map(CampaignId), limit)
+            .await?
+            .iter()
+            .map(view)
+            .collect())
+    };
+    paging.page(|campaign: &CampaignView| campaign.id().0, fetch).await
 }
 
 /// Show a campaign's state, counts, outcomes and seconds per stage
-#[utoipa::path(get, path = "/campaigns/{id}", responses((status = OK, body = Report)))]
-async fn show_campaign(caller: Caller, Path(id): Path<i64>) -> Result<Json<Report>> {
-    Ok(Json(campaign::show(&caller.fanfare, id).await?))
+#[utoipa::path(get, path = "/campaigns/{id}", params(("id" = CampaignId, Path)),
+    responses((status = OK, body = CampaignView)))]
+async fn show_campaign(caller: Caller, Path(id): Path<CampaignId>) -> Result<Json<CampaignView>> {
+    Ok(Json(view(&campaign::show(&caller.fanfare, id).await?)))
 }
 
 /// Estimate when those who are waiting will be sent to
-#[utoipa::path(get, path = "/campaigns/{id}/forecast", responses((status = OK, body = Forecast)))]
-async fn forecast_campaign(Caller { fanfare, .. }: Caller, Path(id): Path<i64>) -> Result<Json<Forecast>> {
+#[utoipa::path(get, path = "/campaigns/{id}/forecast", params(("id" = CampaignId, Path)),
+    responses((status = OK, body = Forecast)))]
+async fn forecast_campaign(
+    Caller { fanfare, .. }: Caller,
+    Path(id): Path<CampaignId>,
+) -> Result<Json<Forecast>> {
     let report = campaign::show(&fanfare, id).await?;
     let status = &report.campaign.status;
     let start = status.send_at.unwrap_or_default().max(fanfare.store.now());
@@ -82,24 +99,32 @@ async fn forecast_campaign(Caller { fanfare, .. }: Caller, Path(id): Path<i64>) 
 }
 
 /// Get a campaign's rate over time
-#[utoipa::path(get, path = "/campaigns/{id}/progress", responses((status = OK, body = Vec<Point>)))]
-async fn chart_campaign(Caller { fanfare, .. }: Caller, Path(id): Path<i64>) -> Result<Json<Vec<Point>>> {
+#[utoipa::path(get, path = "/campaigns/{id}/progress", params(("id" = CampaignId, Path)),
+    responses((status = OK, body = Vec<Point>)))]
+async fn chart_campaign(
+    Caller { fanfare, .. }: Caller,
+    Path(id): Path<CampaignId>,
+) -> Result<Json<Vec<Point>>> {
     let report = campaign::show(&fanfare, id).await?;
     Ok(Json(campaign::progress(&fanfare, report.campaign.id).await?))
 }
 
 /// Download every recipient's outcome
-#[utoipa::path(get, path = "/campaigns/{id}/export", responses((status = OK, content_type = "text/csv")))]
-async fn export_campaign(State(web): State<Web>, caller: Caller, Path(id): Path<i64>) -> Result<Response> {
-    let rows = campaign::export(&caller.fanfare, id).await?;
-    Ok(web.export(&caller.fanfare, ("campaign.export", &format!("campaign-{id}")), rows))
+#[utoipa::path(get, path = "/campaigns/{id}/export", params(("id" = CampaignId, Path)),
+    responses((status = OK, content_type = "text/csv")))]
+async fn export_campaign(
+    State(web): State<Web>,
+    caller: Caller,
+    Path(id): Path<CampaignId>,
+) -> Result<Response> {
+    Ok(web.download(&caller.fanfare, campaign::export(&caller.fanfare, id).await?))
 }
 
 /// Create a campaign
 ///
 /// With neither `now` nor `at`, it is a draft.
 #[utoipa::path(post, path = "/campaigns", params(IdempotencyKey), request_body = Creation,
-    responses((status = CREATED, body = Report)))]
+    responses((status = CREATED, body = CampaignView)))]
 async fn create_campaign(
     caller: Caller,
     IdempotencyKey(key): IdempotencyKey,
@@ -115,8 +140,10 @@ async fn preview_campaign(
     Caller { fanfare, .. }: Caller,
     Json(Exact(new)): Json<Exact<Creation>>,
 ) -> Result<Json<CampaignPreview>> {
-    let (draft, config) = (new.campaign.check(&fanfare)?, &fanfare.config);
-    let ((_, app), kind) = (config.app(Some(&draft.app))?, config.kind(&draft.r#type)?);
+    let draft = new.campaign.check(&fanfare)?;
+    let config = &fanfare.config;
+    let (_, app) = config.app(Some(&draft.app))?;
+    let kind = config.kind(&draft.r#type)?;
     Ok(Json(CampaignPreview {
         bytes_left: draft.content.check(app, kind, fanfare.store.now())?,
         examples: campaign::preview(&fanfare, new.list_id, &draft.content).await?,
@@ -124,27 +151,28 @@ async fn preview_campaign(
 }
 
 /// Make a draft with a campaign's text, type, rate and list
-#[utoipa::path(post, path = "/campaigns/{id}/clone", params(IdempotencyKey),
-    responses((status = CREATED, body = Report)))]
+#[utoipa::path(post, path = "/campaigns/{id}/clone", params(("id" = CampaignId, Path), IdempotencyKey),
+    responses((status = CREATED, body = CampaignView)))]
 async fn clone_campaign(
     caller: Caller,
-    Path(id): Path<i64>,
+    Path(id): Path<CampaignId>,
     IdempotencyKey(key): IdempotencyKey,
 ) -> Result<Response> {
     Ok(created(campaign::copy(&caller.fanfare, id, key.as_deref()).await?))
 }
 
 /// Send a campaign's message to a few phones now
-#[utoipa::path(post, path = "/campaigns/{id}/test", responses((status = OK, body = Vec<TestAnswer>)))]
+#[utoipa::path(post, path = "/campaigns/{id}/test", params(("id" = CampaignId, Path)),
+    responses((status = OK, body = Vec<TestAnswer>)))]
 async fn test_campaign(
     caller: Caller,
-    Path(id): Path<i64>,
+    Path(id): Path<CampaignId>,
     Json(target): Json<TestTarget>,
 ) -> Result<Json<Vec<TestAnswer>>> {
     Ok(Json(campaign::test(&caller.fanfare, id, &target).await?))
 }
 
-fn created(report: Report) -> Response {
+fn created(report: CampaignReport) -> Response {
     let location = [(LOCATION, format!("{PREFIX}/campaigns/{}", report.campaign.id))];
-    (StatusCode::CREATED, location, Json(report)).into_response()
+    (StatusCode::CREATED, location, Json(view(&report))).into_response()
 }

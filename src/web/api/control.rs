@@ -1,18 +1,18 @@
 //! The changes that can be made to a campaign. Each answers with the campaign as it then is.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, time::Duration};
 
 use axum::{Json, extract::Path};
 use fanfare_providers::duration;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Api, request::Exact};
+use super::{document::Api, request::Exact, view};
 use crate::{
     Refusal,
-    access::Permission::Operate,
-    campaign::{self, Content, Report, Retried, Retry, Timing},
+    campaign::{self, CampaignView, RetriedView, Retry, Schedule, Speed, Timing},
+    model::{CampaignId, Content, Permission::Operate},
     web::{Caller, Result},
 };
 
@@ -46,6 +46,16 @@ enum NewRate {
     SpreadOver(String),
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+struct NewSchedule {
+    #[serde(flatten)]
+    timing: Timing,
+    /// Devices a second, or 0 for no limit of its own. Without this or `spread_over`, the limit stays.
+    rate: Option<u32>,
+    /// The time that the whole list should take, such as `2h`.
+    spread_over: Option<String>,
+}
+
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Resumption {
@@ -55,102 +65,112 @@ struct Resumption {
 }
 
 /// Replace the text, for those who are still waiting
-#[utoipa::path(put, path = "/campaigns/{id}/content", request_body = Content,
-    responses((status = OK, body = Report)))]
+#[utoipa::path(put, path = "/campaigns/{id}/content", params(("id" = CampaignId, Path)), request_body = Content,
+    responses((status = OK, body = CampaignView)))]
 async fn edit_campaign(
     caller: Caller,
-    Path(id): Path<i64>,
+    Path(id): Path<CampaignId>,
     Json(Exact(new)): Json<Exact<Content>>,
-) -> Result<Json<Report>> {
-    Ok(Json(campaign::edit(&caller.fanfare, id, |content| *content = new).await?))
+) -> Result<Json<CampaignView>> {
+    Ok(Json(view(&campaign::edit(&caller.fanfare, id, |content| *content = new).await?)))
 }
 
 /// Change the type of a campaign that has not started
-#[utoipa::path(put, path = "/campaigns/{id}/type", responses((status = OK, body = Report)))]
+#[utoipa::path(put, path = "/campaigns/{id}/type", params(("id" = CampaignId, Path)),
+    responses((status = OK, body = CampaignView)))]
 async fn set_campaign_type(
     caller: Caller,
-    Path(id): Path<i64>,
+    Path(id): Path<CampaignId>,
     Json(new): Json<NewType>,
-) -> Result<Json<Report>> {
-    Ok(Json(campaign::set_type(&caller.fanfare, id, &new.r#type).await?))
+) -> Result<Json<CampaignView>> {
+    Ok(Json(view(&campaign::set_type(&caller.fanfare, id, &new.r#type).await?)))
 }
 
 /// Set a campaign's own rate limit, even while it runs
-#[utoipa::path(put, path = "/campaigns/{id}/rate", responses((status = OK, body = Report)))]
+#[utoipa::path(put, path = "/campaigns/{id}/rate", params(("id" = CampaignId, Path)),
+    responses((status = OK, body = CampaignView)))]
 async fn set_campaign_rate(
     Caller { fanfare, .. }: Caller,
-    Path(id): Path<i64>,
+    Path(id): Path<CampaignId>,
     Json(new): Json<NewRate>,
-) -> Result<Json<Report>> {
-    let rate = match new {
-        NewRate::Rate(rate) => rate,
-        NewRate::SpreadOver(text) => {
-            let time = duration::parse(&text).map_err(|error| Refusal::invalid("spread_over", error))?;
-            Some(campaign::rate_to_spread(&campaign::show(&fanfare, id).await?, time))
-        }
+) -> Result<Json<CampaignView>> {
+    let speed = match new {
+        NewRate::Rate(rate) => rate.into(),
+        NewRate::SpreadOver(text) => Speed::SpreadOver(spread_over(&text)?),
     };
-    Ok(Json(campaign::set_rate(&fanfare, id, rate).await?))
+    Ok(Json(view(&campaign::set_rate(&fanfare, id, speed).await?)))
 }
 
 /// Set or change when a campaign is sent
-#[utoipa::path(post, path = "/campaigns/{id}/schedule", request_body = Timing,
-    responses((status = OK, body = Report)))]
+#[utoipa::path(post, path = "/campaigns/{id}/schedule", params(("id" = CampaignId, Path)), request_body = NewSchedule,
+    responses((status = OK, body = CampaignView)))]
 async fn schedule_campaign(
     caller: Caller,
-    Path(id): Path<i64>,
-    Json(Exact(timing)): Json<Exact<Timing>>,
-) -> Result<Json<Report>> {
-    Ok(Json(campaign::schedule(&caller.fanfare, id, &timing).await?))
+    Path(id): Path<CampaignId>,
+    Json(Exact(new)): Json<Exact<NewSchedule>>,
+) -> Result<Json<CampaignView>> {
+    let speed = Speed::of(new.rate, new.spread_over.as_deref().map(spread_over).transpose()?)?;
+    Ok(Json(view(&campaign::schedule(&caller.fanfare, id, &Schedule { timing: new.timing, speed }).await?)))
 }
 
 /// Make a scheduled campaign a draft again
-#[utoipa::path(post, path = "/campaigns/{id}/unschedule", responses((status = OK, body = Report)))]
-async fn unschedule_campaign(caller: Caller, Path(id): Path<i64>) -> Result<Json<Report>> {
-    Ok(Json(campaign::unschedule(&caller.fanfare, id).await?))
+#[utoipa::path(post, path = "/campaigns/{id}/unschedule", params(("id" = CampaignId, Path)),
+    responses((status = OK, body = CampaignView)))]
+async fn unschedule_campaign(caller: Caller, Path(id): Path<CampaignId>) -> Result<Json<CampaignView>> {
+    Ok(Json(view(&campaign::unschedule(&caller.fanfare, id).await?)))
 }
 
 /// Stop sending until it is resumed
-#[utoipa::path(post, path = "/campaigns/{id}/pause", responses((status = OK, body = Report)))]
-async fn pause_campaign(caller: Caller, Path(id): Path<i64>) -> Result<Json<Report>> {
-    Ok(Json(campaign::pause(&caller.fanfare, id).await?))
+#[utoipa::path(post, path = "/campaigns/{id}/pause", params(("id" = CampaignId, Path)),
+    responses((status = OK, body = CampaignView)))]
+async fn pause_campaign(caller: Caller, Path(id): Path<CampaignId>) -> Result<Json<CampaignView>> {
+    Ok(Json(view(&campaign::pause(&caller.fanfare, id).await?)))
 }
 
 /// Go on with a paused campaign
-#[utoipa::path(post, path = "/campaigns/{id}/resume", request_body = Option<Resumption>,
-    responses((status = OK, body = Report)))]
+#[utoipa::path(post, path = "/campaigns/{id}/resume", params(("id" = CampaignId, Path)), request_body = Option<Resumption>,
+    responses((status = OK, body = CampaignView)))]
 async fn resume_campaign(
     caller: Caller,
-    Path(id): Path<i64>,
+    Path(id): Path<CampaignId>,
     how: Option<Json<Resumption>>,
-) -> Result<Json<Report>> {
-    Ok(Json(campaign::resume(&caller.fanfare, id, how.unwrap_or_default().accept_refusals).await?))
+) -> Result<Json<CampaignView>> {
+    Ok(Json(view(&campaign::resume(&caller.fanfare, id, how.unwrap_or_default().accept_refusals).await?)))
 }
 
 /// Stop sending for good
-#[utoipa::path(post, path = "/campaigns/{id}/cancel", responses((status = OK, body = Report)))]
-async fn cancel_campaign(caller: Caller, Path(id): Path<i64>) -> Result<Json<Report>> {
-    Ok(Json(campaign::cancel(&caller.fanfare, id).await?))
+#[utoipa::path(post, path = "/campaigns/{id}/cancel", params(("id" = CampaignId, Path)),
+    responses((status = OK, body = CampaignView)))]
+async fn cancel_campaign(caller: Caller, Path(id): Path<CampaignId>) -> Result<Json<CampaignView>> {
+    Ok(Json(view(&campaign::cancel(&caller.fanfare, id).await?)))
 }
 
 /// Send a campaign that has ended to those who failed, or to the rest
-#[utoipa::path(post, path = "/campaigns/{id}/retry", request_body = Option<Retry>,
-    responses((status = OK, body = Retried)))]
+#[utoipa::path(post, path = "/campaigns/{id}/retry", params(("id" = CampaignId, Path)), request_body = Option<Retry>,
+    responses((status = OK, body = RetriedView)))]
 async fn retry_campaign(
     caller: Caller,
-    Path(id): Path<i64>,
+    Path(id): Path<CampaignId>,
     whom: Option<Json<Retry>>,
-) -> Result<Json<Retried>> {
-    Ok(Json(campaign::retry(&caller.fanfare, id, whom.unwrap_or_default().0).await?))
+) -> Result<Json<RetriedView>> {
+    Ok(Json(RetriedView::new(
+        &campaign::retry(&caller.fanfare, id, whom.unwrap_or_default().0).await?,
+        super::wording,
+    )))
 }
 
 /// Pause every campaign, and any that falls due meanwhile
-#[utoipa::path(post, path = "/campaigns/pause", responses((status = OK, body = Vec<Report>)))]
-async fn pause_all(caller: Caller) -> Result<Json<Vec<Report>>> {
-    Ok(Json(campaign::pause_all(&caller.fanfare).await?))
+#[utoipa::path(post, path = "/campaigns/pause", responses((status = OK, body = Vec<CampaignView>)))]
+async fn pause_all(caller: Caller) -> Result<Json<Vec<CampaignView>>> {
+    Ok(Json(campaign::pause_all(&caller.fanfare).await?.iter().map(view).collect()))
 }
 
 /// Lift the pause on every campaign
-#[utoipa::path(post, path = "/campaigns/resume", responses((status = OK, body = Vec<Report>)))]
-async fn resume_all(caller: Caller) -> Result<Json<Vec<Report>>> {
-    Ok(Json(campaign::resume_all(&caller.fanfare).await?))
+#[utoipa::path(post, path = "/campaigns/resume", responses((status = OK, body = Vec<CampaignView>)))]
+async fn resume_all(caller: Caller) -> Result<Json<Vec<CampaignView>>> {
+    Ok(Json(campaign::resume_all(&caller.fanfare).await?.iter().map(view).collect()))
+}
+
+fn spread_over(text: &str) -> std::result::Result<Duration, Refusal> {
+    duration::parse(text).map_err(|error| Refusal::invalid("spread_over", error))
 }

@@ -11,18 +11,23 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{
-    Api,
+    document::Api,
     lists::Import,
-    request::{Batch, WhichApp, WhichNumber},
+    request::{OneOrMany, WhichApp, WhichNumber},
 };
 use crate::{
     Config, Fanfare, Provider, Refusal, Time,
-    access::Permission::{Operate, RegisterDevices, View},
-    device::{self, Count, Filter, ImportOptions, Outcome, Registration, Removal},
-    health::{self, ProviderHealth},
+    audience::{
+        device::{self, DeviceQuery, ImportOptions, Merged, Registration, Removal},
+        upload,
+    },
+    campaign::health::{self, ProviderHealth},
     jobs::Record,
-    number::{self, Number},
-    upload,
+    model::{
+        DeviceCount,
+        Permission::{Operate, RegisterDevices, View},
+    },
+    upkeep::number::{self, Number},
     web::{Caller, Result, Web},
 };
 
@@ -51,7 +56,7 @@ struct NewDevice {
 
 #[derive(Serialize, ToSchema)]
 struct Registered {
-    outcome: Outcome,
+    outcome: Merged,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -71,13 +76,14 @@ struct Removed {
 /// Register a device, or up to 1,000
 ///
 /// If one is unusable, none is registered. Repeating a request changes no device's number or state.
-#[utoipa::path(post, path = "/devices", params(WhichApp), responses((status = OK, body = Batch<Registered>)))]
+#[utoipa::path(post, path = "/devices", params(WhichApp), responses((status = OK, body = OneOrMany<Registered>)))]
 async fn register_devices(
     Caller { fanfare, .. }: Caller,
     Query(app): Query<WhichApp>,
-    Json(batch): Json<Batch<NewDevice>>,
-) -> Result<Json<Batch<Registered>>> {
-    let (fanfare, app) = (&fanfare, app.name(&fanfare)?);
+    Json(batch): Json<OneOrMany<NewDevice>>,
+) -> Result<Json<OneOrMany<Registered>>> {
+    let fanfare = &fanfare;
+    let app = app.name(fanfare)?;
     batch
         .answer(|devices| async move {
             let registrations = devices.into_iter().map(|device| device.read(&fanfare.config));
@@ -91,12 +97,12 @@ async fn register_devices(
 /// Remove a token or a number's devices, or up to 1,000 of those
 ///
 /// What is not known counts as 0, so a request can be repeated.
-#[utoipa::path(post, path = "/devices/remove", params(WhichApp), responses((status = OK, body = Batch<Removed>)))]
+#[utoipa::path(post, path = "/devices/remove", params(WhichApp), responses((status = OK, body = OneOrMany<Removed>)))]
 async fn remove_devices(
     Caller { fanfare, .. }: Caller,
     Query(app): Query<WhichApp>,
-    Json(batch): Json<Batch<WhichDevices>>,
-) -> Result<Json<Batch<Removed>>> {
+    Json(batch): Json<OneOrMany<WhichDevices>>,
+) -> Result<Json<OneOrMany<Removed>>> {
     let app = app.name(&fanfare)?;
     batch.answer(|which| remove_each(&fanfare, app, which)).await
 }
@@ -130,24 +136,23 @@ async fn import_devices(
 }
 
 /// Download devices
-#[utoipa::path(get, path = "/devices/export", params(WhichApp, Filter),
+#[utoipa::path(get, path = "/devices/export", params(WhichApp, DeviceQuery),
     responses((status = OK, content_type = "text/csv")))]
 async fn export_devices(
     State(web): State<Web>,
     Caller { fanfare, .. }: Caller,
     Query(app): Query<WhichApp>,
-    Query(filter): Query<Filter>,
+    Query(filter): Query<DeviceQuery>,
 ) -> Result<Response> {
-    let rows = device::export(&fanfare, app.name(&fanfare)?, filter);
-    Ok(web.export(&fanfare, ("device.export", "devices"), rows))
+    Ok(web.download(&fanfare, device::export(&fanfare, app.name(&fanfare)?, filter)?))
 }
 
 /// Count devices by provider and state
-#[utoipa::path(get, path = "/devices/counts", params(WhichApp), responses((status = OK, body = Vec<Count>)))]
+#[utoipa::path(get, path = "/devices/counts", params(WhichApp), responses((status = OK, body = Vec<DeviceCount>)))]
 async fn count_devices(
     Caller { fanfare, .. }: Caller,
     Query(app): Query<WhichApp>,
-) -> Result<Json<Vec<Count>>> {
+) -> Result<Json<Vec<DeviceCount>>> {
     Ok(Json(device::counts(&fanfare, app.name(&fanfare)?).await?))
 }
 
@@ -163,7 +168,7 @@ async fn look_up_number(
 /// List each app's providers, with their health
 #[utoipa::path(get, path = "/providers", responses((status = OK, body = Vec<ProviderHealth>)))]
 async fn list_providers(caller: Caller) -> Result<Json<Vec<ProviderHealth>>> {
-    Ok(Json(health::providers(&caller.fanfare).await?))
+    Ok(Json(health::providers(&caller.fanfare, super::wording).await?))
 }
 
 impl NewDevice {

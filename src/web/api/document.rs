@@ -15,7 +15,7 @@ use utoipa_axum::router::UtoipaMethodRouter;
 
 use super::PREFIX;
 use crate::{
-    access::Permission,
+    model::Permission,
     web::{Problem, Routes, Rule, Web, problem},
 };
 

@@ -11,13 +11,13 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{
-    Api,
+    document::Api,
     request::{Page, Paging},
 };
 use crate::{
     Refusal,
-    access::Permission::{Administer, Operate, View},
     jobs::{JobState, Queue, Record},
+    model::Permission::{Administer, Operate, View},
     web::{Caller, Result},
 };
 

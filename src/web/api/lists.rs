@@ -3,23 +3,27 @@
 use axum::{
     Json,
     body::Body,
-    extract::{Path, Query},
+    extract::{Path, Query, State},
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
     response::Response,
 };
+use fanfare_reader::{Options, Preview};
 use futures::TryStreamExt;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{Api, request::WhichApp};
+use super::{document::Api, request::WhichApp};
 use crate::{
-    Fanfare, Refusal,
-    access::Permission::{Operate, View},
-    import::{self, List, ListId, Options, Preview, Reach},
+    Refusal,
+    audience::{list, upload},
     jobs::Record,
-    upload::{self, Upload, UploadId},
-    web::{Caller, Problem, Result, csv},
+    model::{
+        List, ListId,
+        Permission::{Operate, View},
+        Reach, Upload, UploadId,
+    },
+    web::{Caller, Problem, Result, Web},
 };
 
 pub fn endpoints(api: Api) -> Api {
@@ -73,18 +77,20 @@ async fn upload_file(
 }
 
 /// Read an upload's first rows as an import would
-#[utoipa::path(get, path = "/uploads/{id}/preview", params(Options), responses((status = OK, body = Preview)))]
+#[utoipa::path(get, path = "/uploads/{id}/preview", params(("id" = UploadId, Path), Options),
+    responses((status = OK, body = Preview)))]
 async fn preview_upload(
     caller: Caller,
-    Path(id): Path<i64>,
+    Path(id): Path<UploadId>,
     Query(options): Query<Options>,
 ) -> Result<Json<Preview>> {
     Ok(Json(upload::preview(&caller.fanfare, id, &options).await?))
 }
 
 /// Delete an upload that will not be imported
-#[utoipa::path(delete, path = "/uploads/{id}", responses((status = NO_CONTENT)))]
-async fn abandon_upload(caller: Caller, Path(id): Path<i64>) -> Result<StatusCode> {
+#[utoipa::path(delete, path = "/uploads/{id}", params(("id" = UploadId, Path)),
+    responses((status = NO_CONTENT)))]
+async fn abandon_upload(caller: Caller, Path(id): Path<UploadId>) -> Result<StatusCode> {
     upload::abandon(&caller.fanfare, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -103,27 +109,29 @@ async fn import_list(
 }
 
 /// Show where every row of a list's file went
-#[utoipa::path(get, path = "/lists/{id}", responses((status = OK, body = List)))]
-async fn show_list(caller: Caller, Path(id): Path<i64>) -> Result<Json<List>> {
-    Ok(Json(find(&caller.fanfare, id).await?))
+#[utoipa::path(get, path = "/lists/{id}", params(("id" = ListId, Path)), responses((status = OK, body = List)))]
+async fn show_list(caller: Caller, Path(id): Path<ListId>) -> Result<Json<List>> {
+    Ok(Json(list::find(&caller.fanfare, id).await?))
 }
 
 /// Count whom a list would reach now
-#[utoipa::path(get, path = "/lists/{id}/reach", params(WhichApp), responses((status = OK, body = Reach)))]
+#[utoipa::path(get, path = "/lists/{id}/reach", params(("id" = ListId, Path), WhichApp),
+    responses((status = OK, body = Reach)))]
 async fn count_reach(
     Caller { fanfare, .. }: Caller,
-    Path(id): Path<i64>,
+    Path(id): Path<ListId>,
     Query(app): Query<WhichApp>,
 ) -> Result<Json<Reach>> {
-    Ok(Json(import::reach(&fanfare, app.name(&fanfare)?, find(&fanfare, id).await?.id).await?))
+    Ok(Json(list::reach(&fanfare, app.name(&fanfare)?, list::find(&fanfare, id).await?.id).await?))
 }
 
 /// Download the rejected rows, each with its line and cause
-#[utoipa::path(get, path = "/lists/{id}/rejected", responses((status = OK, content_type = "text/csv")))]
-async fn export_rejected(Caller { fanfare, .. }: Caller, Path(id): Path<i64>) -> Result<Response> {
-    Ok(csv(&format!("rejected-{id}"), import::rejected_rows(&fanfare, find(&fanfare, id).await?.id).await?))
-}
-
-async fn find(fanfare: &Fanfare, id: ListId) -> Result<List> {
-    Ok(fanfare.store.list(id).await?.ok_or(Refusal::NotFound(format!("list {id}")))?)
+#[utoipa::path(get, path = "/lists/{id}/rejected", params(("id" = ListId, Path)),
+    responses((status = OK, content_type = "text/csv")))]
+async fn export_rejected(
+    State(web): State<Web>,
+    Caller { fanfare, .. }: Caller,
+    Path(id): Path<ListId>,
+) -> Result<Response> {
+    Ok(web.download(&fanfare, list::rejected_rows(&fanfare, id).await?))
 }

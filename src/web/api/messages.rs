@@ -8,12 +8,12 @@ use axum::{
 use utoipa_axum::routes;
 
 use super::{
-    Api,
-    request::{Batch, WhichApp},
+    document::Api,
+    request::{OneOrMany, WhichApp},
 };
 use crate::{
-    access::Permission::SendMessages,
-    message::{self, Message, NewMessage},
+    message::{self, NewMessage},
+    model::{Message, Permission::SendMessages},
     web::{Caller, Result, Web},
 };
 
@@ -25,12 +25,12 @@ pub fn endpoints(api: Api) -> Api {
 ///
 /// The answer comes once they are on disk. If one is refused, none is sent. A repeated `id` sends nothing
 /// more and returns the first message. While too many are waiting to be stored, the answer is 429.
-#[utoipa::path(post, path = "/messages", responses((status = ACCEPTED, body = Batch<Message>)))]
+#[utoipa::path(post, path = "/messages", responses((status = ACCEPTED, body = OneOrMany<Message>)))]
 async fn send_messages(
     State(web): State<Web>,
     caller: Caller,
-    Json(batch): Json<Batch<NewMessage>>,
-) -> Result<(StatusCode, Json<Batch<Message>>)> {
+    Json(batch): Json<OneOrMany<NewMessage>>,
+) -> Result<(StatusCode, Json<OneOrMany<Message>>)> {
     Ok((StatusCode::ACCEPTED, batch.answer(|messages| web.intake.submit(&caller.fanfare, messages)).await?))
 }
 

@@ -18,6 +18,10 @@ use axum::http::Uri;
 
 use self::document::Api;
 use super::Routes;
+use crate::{
+    campaign::{CampaignReport, CampaignView},
+    model::Remedy,
+};
 
 const PREFIX: &str = "/api/v1";
 
@@ -36,4 +40,18 @@ pub fn routes() -> Routes {
 
 pub fn owns(uri: &Uri) -> bool {
     uri.path().starts_with("/api/")
+}
+
+pub fn wording(remedy: &Remedy) -> String {
+    match remedy {
+        Remedy::Set { field, advice } => format!("{advice} with `{field}`"),
+        Remedy::ResumeAll => format!("`POST {PREFIX}/campaigns/resume` lifts that"),
+        Remedy::AcceptRefusals(id) => {
+            format!("go on with `accept_refusals` in `POST {PREFIX}/campaigns/{id}/resume`")
+        }
+    }
+}
+
+fn view(report: &CampaignReport) -> CampaignView {
+    CampaignView::new(report, wording)
 }

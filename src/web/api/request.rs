@@ -119,26 +119,28 @@ impl<'de, T: Serialize + DeserializeOwned> Deserialize<'de> for Exact<T> {
 /// One item, or an array of up to 1,000.
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
-pub enum Batch<T> {
+pub enum OneOrMany<T> {
     One(T),
     Many(Vec<T>),
 }
 
-impl<T> Batch<T> {
+impl<T> OneOrMany<T> {
     /// Has `work` turn the items into as many results, and answers in the form that was asked in.
     pub async fn answer<U, F: Future<Output = anyhow::Result<Vec<U>>>>(
         self,
         work: impl FnOnce(Vec<T>) -> F,
-    ) -> Result<Json<Batch<U>>> {
+    ) -> Result<Json<OneOrMany<U>>> {
         Ok(Json(match self {
-            Self::One(item) => work(vec![item]).await?.pop().map_or(Batch::Many(Vec::new()), Batch::One),
-            Self::Many(items) => Batch::Many(work(items).await?),
+            Self::One(item) => {
+                work(vec![item]).await?.pop().map_or(OneOrMany::Many(Vec::new()), OneOrMany::One)
+            }
+            Self::Many(items) => OneOrMany::Many(work(items).await?),
         }))
     }
 }
 
 /// `#[serde(untagged)]` would say only that nothing matched, and not which field of which item is wrong.
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Batch<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         deserializer.deserialize_any(BatchVisitor(std::marker::PhantomData))
     }
@@ -147,20 +149,20 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Batch<T> {
 struct BatchVisitor<T>(std::marker::PhantomData<T>);
 
 impl<'de, T: Deserialize<'de>> de::Visitor<'de> for BatchVisitor<T> {
-    type Value = Batch<T>;
+    type Value = OneOrMany<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "an object, or an array of up to {LARGEST_BATCH}")
     }
 
-    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> std::result::Result<Batch<T>, A::Error> {
-        T::deserialize(value::MapAccessDeserializer::new(map)).map(Batch::One)
+    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> std::result::Result<OneOrMany<T>, A::Error> {
+        T::deserialize(value::MapAccessDeserializer::new(map)).map(OneOrMany::One)
     }
 
-    fn visit_seq<A: de::SeqAccess<'de>>(self, seq: A) -> std::result::Result<Batch<T>, A::Error> {
+    fn visit_seq<A: de::SeqAccess<'de>>(self, seq: A) -> std::result::Result<OneOrMany<T>, A::Error> {
         match Vec::deserialize(value::SeqAccessDeserializer::new(seq))? {
             items if items.len() > LARGEST_BATCH => Err(de::Error::invalid_length(items.len(), &self)),
-            items => Ok(Batch::Many(items)),
+            items => Ok(OneOrMany::Many(items)),
         }
     }
 }

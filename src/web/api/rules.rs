@@ -6,19 +6,25 @@ use axum::{
     http::StatusCode,
     response::Response,
 };
+use fanfare_reader::Options;
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Api, lists::Import, request::WhichNumber};
+use super::{document::Api, lists::Import, request::WhichNumber, view};
 use crate::{
     Msisdn,
-    access::Permission::{Administer, Operate, View},
-    campaign::{self, Report},
-    import::Options,
+    audience::upload,
+    campaign::{self, CampaignView},
     jobs::Record,
-    opt_out::{self, OptOut},
-    test_phone, upload,
+    model::{
+        CampaignId,
+        Permission::{Administer, Operate, View},
+    },
+    rules::{
+        opt_out::{self, OptOut},
+        test_phone,
+    },
     web::{Caller, Result, Rule, Web},
 };
 
@@ -71,17 +77,18 @@ async fn import_opt_outs(
 /// Download the opt-outs
 #[utoipa::path(get, path = "/opt-outs/export", responses((status = OK, content_type = "text/csv")))]
 async fn export_opt_outs(State(web): State<Web>, Caller { fanfare, .. }: Caller) -> Response {
-    web.export(&fanfare, ("opt_out.export", "opt-outs"), opt_out::export(&fanfare))
+    web.download(&fanfare, opt_out::export(&fanfare))
 }
 
 /// Approve somebody else's campaign: its exact text, list and time
-#[utoipa::path(post, path = "/campaigns/{id}/approve", responses((status = OK, body = Report)))]
+#[utoipa::path(post, path = "/campaigns/{id}/approve", params(("id" = CampaignId, Path)),
+    responses((status = OK, body = CampaignView)))]
 async fn approve_campaign(
     caller: Caller,
-    Path(id): Path<i64>,
+    Path(id): Path<CampaignId>,
     Json(seen): Json<Approval>,
-) -> Result<Json<Report>> {
-    Ok(Json(campaign::approve(&caller.fanfare, id, caller.signed_in()?, seen.revision).await?))
+) -> Result<Json<CampaignView>> {
+    Ok(Json(view(&campaign::approve(&caller.fanfare, id, caller.signed_in()?, seen.revision).await?)))
 }
 
 /// List the numbers that may get a test of a campaign before it is approved

@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     Refusal, Time,
-    audit::{self, Entry, Filter},
+    model::{AuditEntry, AuditFilter},
+    observe::audit,
 };
 
 #[derive(Template)]
@@ -19,8 +20,8 @@ use crate::{
 struct Log<'a> {
     frame: Frame,
     form: &'a Form,
-    filter: Filter,
-    entries: Vec<Entry>,
+    filter: AuditFilter,
+    entries: Vec<AuditEntry>,
     older: Option<String>,
 }
 
@@ -32,10 +33,10 @@ pub async fn show(frame: Frame, form: Form) -> Answer {
 }
 
 /// The form has whole days in the configured zone, the last one included.
-fn filter(frame: &Frame, form: &Form) -> Result<Filter, Refusal> {
+fn filter(frame: &Frame, form: &Form) -> Result<AuditFilter, Refusal> {
     let start =
         |day: Date| Some(Time::from(day.to_zoned_datetime(frame.config.time_zone.clone()).ok()?.timestamp()));
-    Ok(Filter {
+    Ok(AuditFilter {
         actor: form.owned("actor"),
         action: form.owned("action"),
         subject: form.owned("subject"),

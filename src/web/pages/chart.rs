@@ -2,12 +2,13 @@
 
 use crate::{
     Time,
-    campaign::{Counts, Fate, Point},
+    campaign::Point,
+    model::{Counts, DeliveryState},
 };
 
 /// The part of the bar that stands for one state.
 pub struct Slice {
-    pub state: Fate,
+    pub state: DeliveryState,
     pub start: f64,
     pub width: f64,
 }
@@ -17,11 +18,16 @@ pub fn slices(counts: &Counts) -> Vec<Slice> {
     let total = counts.by_state().map(|(_, count)| count).sum::<i64>().max(1) as f64;
     let mut end = 0.0;
     let slice = |(state, count)| {
-        let (start, width) = (end, 100.0 * count as f64 / total);
+        let start = end;
+        let width = 100.0 * count as f64 / total;
         end += width;
         Slice { state, start, width }
     };
-    counts.by_state().filter(|&(state, count)| state != Fate::Waiting && count > 0).map(slice).collect()
+    counts
+        .by_state()
+        .filter(|&(state, count)| state != DeliveryState::Waiting && count > 0)
+        .map(slice)
+        .collect()
 }
 
 pub struct Chart {

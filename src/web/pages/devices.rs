@@ -9,8 +9,8 @@ use super::{
     frame::Frame,
 };
 use crate::{
-    device::Counted,
-    health::{self, ProviderHealth},
+    audience::device::Counted,
+    campaign::health::{self, ProviderHealth},
     web::Web,
 };
 
@@ -23,6 +23,7 @@ struct Devices {
 }
 
 pub async fn show(frame: Frame, State(web): State<Web>) -> Answer {
-    let (health, counted) = tokio::join!(health::providers(&frame), web.census.latest(&frame));
+    let (health, counted) =
+        tokio::join!(health::providers(&frame, super::wording), web.count_cache.latest(&frame));
     render(&Devices { frame, health: health?, counted })
 }

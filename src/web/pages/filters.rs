@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use askama::{Result, Values, filter_fn};
 
+use crate::model::Explain;
+
 /// `800000` as `800,000`.
 #[filter_fn]
 pub fn grouped(count: impl Display, _: &dyn Values) -> Result<String> {
@@ -20,11 +22,7 @@ pub fn words(name: impl Display, _: &dyn Values) -> Result<String> {
 /// A provider, as its makers spell it.
 #[filter_fn]
 pub fn brand(provider: impl Display, _: &dyn Values) -> Result<String> {
-    Ok(match provider.to_string().as_str() {
-        "fcm" => "FCM".into(),
-        "apns" => "APNs".into(),
-        name => capitalised(name),
-    })
+    Ok(capitalised(&provider.to_string()))
 }
 
 #[filter_fn]
@@ -32,27 +30,29 @@ pub fn plain(message: impl Display, _: &dyn Values) -> Result<String> {
     Ok(sentence(&message.to_string()))
 }
 
-/// An operation's message as a sentence, without a remedy that needs a shell.
+/// A fault, with its remedy as the pages word it.
+#[filter_fn]
+pub fn explained(fault: impl Explain, _: &dyn Values) -> Result<String> {
+    Ok(sentence(&fault.explain(super::wording)))
+}
+
 pub fn sentence(message: &str) -> String {
-    let fault = match message.rsplit_once("; ") {
-        Some((fault, remedy)) if remedy.contains(" --") || remedy.contains("`fanfare ") => fault,
-        _ => message,
-    };
-    format!("{}.", capitalised(fault.trim_end_matches('.')))
+    format!("{}.", capitalised(message.trim_end_matches('.')))
 }
 
+/// A provider's name takes its makers' spelling.
 fn capitalised(text: &str) -> String {
-    let mut letters = text.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_remedy_for_the_command_line_is_dropped() {
-        assert_eq!(sentence("it has no country; name one with --region"), "It has no country.");
-        assert_eq!(sentence("it is too big; shorten the text"), "It is too big; shorten the text.");
+    let (first, rest) = text.split_at(text.find(' ').unwrap_or(text.len()));
+    let mut letters = first.chars();
+    match first {
+        "fcm" => format!("FCM{rest}"),
+        "apns" => format!("APNs{rest}"),
+        _ => letters
+            .next()
+            .into_iter()
+            .flat_map(char::to_uppercase)
+            .chain(letters)
+            .chain(rest.chars())
+            .collect(),
     }
 }

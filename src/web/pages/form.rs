@@ -97,7 +97,7 @@ impl Form {
         }
         let mut problem = Problem::from(error);
         problem.field = problem.field.filter(|field| self.has(field));
-        problem.detail = sentence(&problem.detail);
+        problem.for_pages = sentence(&problem.for_pages);
         Ok(Self { mistake: Some(problem), ..self })
     }
 
@@ -110,7 +110,10 @@ impl Form {
     }
 
     fn mistake_at(&self, field: Option<&str>) -> Option<&str> {
-        self.mistake.as_ref().filter(|mistake| mistake.field == field).map(|mistake| mistake.detail.as_str())
+        self.mistake
+            .as_ref()
+            .filter(|mistake| mistake.field == field)
+            .map(|mistake| mistake.for_pages.as_str())
     }
 
     /// The page that holds this form, with a status that says whether the form was refused.

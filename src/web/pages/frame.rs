@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::{
     Fanfare, Time,
-    access::Permission,
+    model::Permission,
     web::{Caller, Problem, Result, Web},
 };
 
@@ -26,7 +26,8 @@ impl FromRequestParts<Web> for Frame {
 
     async fn from_request_parts(parts: &mut Parts, web: &Web) -> Result<Self> {
         let caller = Caller::from_request_parts(parts, web).await?;
-        let (all_paused, now) = (caller.fanfare.store.is_all_paused().await?, caller.fanfare.store.now());
+        let all_paused = caller.fanfare.store.is_all_paused().await?;
+        let now = caller.fanfare.store.now();
         Ok(Self { caller, address: parts.uri.clone(), now, all_paused })
     }
 }

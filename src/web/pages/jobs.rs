@@ -16,9 +16,9 @@ use super::{
 };
 use crate::{
     Fanfare,
-    device::Problem,
+    audience::upload::{self, ImportDevices, ImportList, ImportOptOuts},
     jobs::{Job, JobId, JobState, Queue, Record},
-    upload::{self, ImportDevices, ImportList, ImportOptOuts},
+    model::{RowProblem, UploadId},
     web::Caller,
 };
 
@@ -33,7 +33,8 @@ struct All {
 
 pub async fn all(frame: Frame, query: Form) -> Answer {
     let jobs = frame.jobs().list(None, paging::before(&query)?, ROWS).await?;
-    let (queues, older) = (frame.jobs().queues().await?, paging::older(&frame, &jobs, |job| job.id));
+    let queues = frame.jobs().queues().await?;
+    let older = paging::older(&frame, &jobs, |job| job.id);
     render(&All { frame, jobs, queues, older })
 }
 
@@ -72,7 +73,7 @@ async fn next(fanfare: &Fanfare, job: &Record) -> Option<String> {
             Some(format!("/lists/{}?app={app}", job.output.as_ref()?["id"].as_i64()?))
         }
         JobState::Failed | JobState::Cancelled => {
-            let upload = upload::find(fanfare, job.input["upload"].as_i64()?).await.ok()?;
+            let upload = upload::find(fanfare, UploadId(job.input["upload"].as_i64()?)).await.ok()?;
             Some(format!("/uploads/{}/{purpose}?app={app}", upload.id))
         }
         _ => None,
@@ -99,7 +100,7 @@ impl Show {
         figures
     }
 
-    fn problems(&self) -> Vec<Problem> {
+    fn problems(&self) -> Vec<RowProblem> {
         let problems = self.job.output.as_ref().and_then(|output| Vec::deserialize(&output["problems"]).ok());
         problems.unwrap_or_default()
     }

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::extract::Path;
-use clap::ValueEnum;
+use strum::{EnumMessage, VariantArray};
 
 use super::{
     answer::{Answer, go_to},
@@ -11,7 +11,8 @@ use super::{
     frame::Frame,
 };
 use crate::{
-    access::{self, Key, NewKey, Scope},
+    access::{self, NewKey},
+    model::{Key, Scope},
     web::Caller,
 };
 
@@ -46,8 +47,7 @@ async fn page(frame: Frame, form: Form, new: Option<NewKey>) -> Answer {
 
 impl Keys<'_> {
     /// Each scope, and what it allows in the words of the command line's help.
-    fn scopes() -> Vec<(Scope, String)> {
-        let describe = |scope: &Scope| Some((*scope, scope.to_possible_value()?.get_help()?.to_string()));
-        Scope::value_variants().iter().filter_map(describe).collect()
+    fn scopes() -> Vec<(Scope, &'static str)> {
+        Scope::VARIANTS.iter().map(|&scope| (scope, scope.get_documentation().unwrap_or_default())).collect()
     }
 }

@@ -26,7 +26,7 @@ mod users;
 pub use self::answer::explain;
 use self::campaign::{control, schedule, write};
 use super::{Routes, Rule};
-use crate::access::Permission;
+use crate::model::{Permission, Remedy};
 
 const VIEW: Rule = Rule::Needs(Permission::View);
 const OPERATE: Rule = Rule::Needs(Permission::Operate);
@@ -108,4 +108,13 @@ fn administration() -> Routes {
         .get("/test-phones", ADMINISTER, rules::test_phones)
         .post("/test-phones", ADMINISTER, rules::set_test_phone)
         .get("/audit", ADMINISTER, audit::show)
+}
+
+pub fn wording(remedy: &Remedy) -> String {
+    match remedy {
+        // A form shows this beside the field.
+        Remedy::Set { advice, .. } => advice.clone(),
+        Remedy::ResumeAll => "the button “Resume everything” lifts that".into(),
+        Remedy::AcceptRefusals(_) => "press Resume and tick its box".into(),
+    }
 }

@@ -4,8 +4,8 @@ use askama::Template;
 
 use super::{answer::Answer, filters, form::Form, frame::Frame};
 use crate::{
-    number::{self, Number},
-    opt_out,
+    rules::opt_out,
+    upkeep::number::{self, Number},
 };
 
 #[derive(Template)]

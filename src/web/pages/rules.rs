@@ -7,7 +7,7 @@ use super::{
     form::Form,
     frame::Frame,
 };
-use crate::{Msisdn, test_phone};
+use crate::{Msisdn, rules::test_phone};
 
 #[derive(Template)]
 #[template(path = "opt_outs.html")]

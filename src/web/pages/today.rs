@@ -10,8 +10,8 @@ use super::{
     frame::Frame,
 };
 use crate::{
-    Time,
-    campaign::{self, Campaign, State},
+    Time, campaign,
+    model::{Campaign, Explain, State},
     web::Caller,
 };
 
@@ -59,7 +59,7 @@ fn worry(Campaign { status, counts, .. }: &Campaign, now: Time) -> Option<String
         State::Scheduled if is_late && status.reason.is_none() => {
             Some("it is due and has not started; check that a worker is running".into())
         }
-        _ => status.reason.clone(),
+        _ => status.reason.as_ref().map(|reason| reason.explain(super::wording)),
     }
 }
 

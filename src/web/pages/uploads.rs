@@ -2,6 +2,7 @@
 
 use askama::Template;
 use axum::extract::Path;
+use fanfare_reader::{Options, Preview, Unreadable};
 use serde::Deserialize;
 use strum::VariantArray;
 
@@ -13,11 +14,13 @@ use super::{
     jobs,
 };
 use crate::{
-    Fanfare, Provider, Refusal,
-    device::{Columns, ImportOptions},
-    import::{Options, Preview, Unreadable},
+    Fanfare, Provider,
+    audience::{
+        device::{Columns, ImportOptions},
+        upload,
+    },
     jobs::Record,
-    upload::{self, Upload, UploadId},
+    model::{Upload, UploadId},
     web::Caller,
 };
 
@@ -39,17 +42,12 @@ struct Read {
     purpose: Purpose,
     upload: Upload,
     preview: Preview,
-    /// Why there is no preview, such as a country that does not exist.
-    refusal: Option<Refusal>,
 }
 
 pub async fn read(frame: Frame, Path((id, purpose)): Path<(UploadId, Purpose)>, form: Form) -> Answer {
     let upload = upload::find(&frame, id).await?;
-    let (preview, refusal) = match upload::preview(&frame, id, &options(&form)).await {
-        Ok(preview) => (preview, None),
-        Err(error) => (Preview::default(), Some(error.downcast()?)),
-    };
-    let page = Read { frame, form, purpose, upload, preview, refusal };
+    let preview = upload::preview(&frame, id, &options(&form)).await?;
+    let page = Read { frame, form, purpose, upload, preview };
     page.form.on(&page)
 }
 
@@ -70,7 +68,8 @@ async fn start(fanfare: &Fanfare, id: UploadId, purpose: Purpose, form: &Form) -
         Purpose::List => upload::import_list(fanfare, id, form.given("app"), options(form)).await,
         Purpose::OptOuts => upload::import_opt_outs(fanfare, id, options(form)).await,
         Purpose::Devices => {
-            let (token, provider) = (form.owned("token_column"), form.owned("provider_column"));
+            let token = form.owned("token_column");
+            let provider = form.owned("provider_column");
             let options = ImportOptions {
                 file: options(form),
                 columns: Columns { token, provider, ..Columns::default() },
@@ -119,7 +118,6 @@ impl Read {
 
     /// The preview sees only the first rows, and usable numbers may come after them.
     fn is_in_doubt(&self) -> bool {
-        self.refusal.is_some()
-            || !matches!(self.preview.unreadable, None | Some(Unreadable::NoUsableNumber { .. }))
+        !matches!(self.preview.unreadable, None | Some(Unreadable::NoUsableNumber { .. }))
     }
 }

@@ -10,7 +10,10 @@ use super::{
     form::Form,
     frame::Frame,
 };
-use crate::access::{self, Role, User};
+use crate::{
+    access,
+    model::{Role, User},
+};
 
 #[derive(Template)]
 #[template(path = "admin/users.html")]

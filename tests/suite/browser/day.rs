@@ -1,9 +1,10 @@
 //! One operator's day, from signing in to managing access.
 
 use fanfare::{
-    campaign::{self, State},
-    population::Population,
+    campaign,
+    model::{CampaignId, State},
 };
+use fanfare_sandbox::Population;
 
 use super::{MARKUP, Office, URDU};
 use crate::harness::{Db, browser::ENTER, eventually, rig::Rig, web::PASSWORD};
@@ -106,7 +107,7 @@ impl Office {
     async fn schedule_it(&self) {
         self.click("Send or schedule").await;
         self.pick("at", "2099-05-17T18:00").await;
-        self.fill("spread", "10").await;
+        self.fill("spread_over", "10").await;
         self.sees("#forecast", "Likely end 17 May 2099, 18:07 Rate 4 a second").await;
         self.inspect("schedule").await;
         self.click("Send to 1,900 people").await;
@@ -134,7 +135,7 @@ impl Office {
 
         self.click("Pause").await;
         self.sees("#reason", "Paused by amina").await;
-        self.rig.reaches(1, State::Paused).await;
+        self.rig.reaches(CampaignId(1), State::Paused).await;
         self.click("Today").await;
         self.sees("#attention", "Paused by amina").await;
         self.inspect("today").await;
@@ -146,7 +147,7 @@ impl Office {
         self.sees("#heading", "Running").await;
         self.confirm("Cancel the campaign").await;
         self.sees("#reason", "were never sent it").await;
-        self.rig.reaches(1, State::Cancelled).await;
+        self.rig.reaches(CampaignId(1), State::Cancelled).await;
     }
 
     async fn finish_up(&self) {
@@ -161,7 +162,7 @@ impl Office {
         let requests = self.rig.fcm().requests;
         self.confirm("Retry the failures").await;
         eventually("the retry", async || (self.rig.fcm().requests >= requests + 100).then_some(())).await;
-        assert_eq!(self.rig.finished(1).await.failed, 100);
+        assert_eq!(self.rig.finished(CampaignId(1)).await.failed, 100);
 
         self.sees("#heading", "Done").await;
         self.click("Clone").await;

@@ -8,7 +8,7 @@ mod rules;
 use std::{ops::Deref, process::Stdio};
 
 use base64::prelude::*;
-use fanfare::access::{self, Role};
+use fanfare::{access, model::Role};
 use rustix::process::Signal;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};

@@ -1,6 +1,7 @@
 //! Opt-outs, personal text, test phones and approval.
 
-use fanfare::population::Population;
+use fanfare::model::CampaignId;
+use fanfare_sandbox::Population;
 
 use super::{MARKUP, Office, URDU};
 use crate::harness::{Db, browser::ENTER, rig::Rig};
@@ -69,7 +70,7 @@ async fn personal_text_goes_out_once_a_second_person_approves_it() {
     office.inspect("approval").await;
     office.click("Approve").await;
     office.sees("#facts", "Approved by bilal").await;
-    let counts = office.rig.finished(1).await;
+    let counts = office.rig.finished(CampaignId(1)).await;
     assert_eq!((counts.accepted, counts.failed, counts.suppressed), (2, 1, 1));
     office.look_up(&omar.to_string()).await;
     office.sees("#history", "سلام عمر").await;

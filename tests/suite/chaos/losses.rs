@@ -8,8 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fanfare::{Provider, campaign::CampaignId, population::Population};
-use fanfare_providers::sandbox::{Entry, Options, Tally};
+use fanfare::{Provider, model::CampaignId};
+use fanfare_sandbox::{Entry, Options, Population, Tally};
 use futures::FutureExt;
 use jiff::Timestamp;
 use rustix::process::Signal;
@@ -90,7 +90,8 @@ impl Crash {
 
     /// Holds what was lost at one provider to the promise. `rate` is that of one worker.
     pub fn check(&self, provider: Provider, rate: f64, tally: &Tally, lost: &[&Lost]) {
-        let (in_flight, claims) = (self.in_flight(provider, tally), self.killed * self.claim(provider, rate));
+        let in_flight = self.in_flight(provider, tally);
+        let claims = self.killed * self.claim(provider, rate);
         // A failure from before this stretch was another attempt.
         let was_reached = |it: &Lost| it.is_accepted || it.arrived >= Some(self.since);
         let never_reached = lost.iter().filter(|it| !was_reached(it)).count();
@@ -133,7 +134,7 @@ impl Crash {
     }
 }
 
-/// The unconfirmed of a campaign's export. Each has the time at which its share was taken over.
+/// The unconfirmed of a campaign's export. Each has the time at which its batch was taken over.
 pub async fn unconfirmed(rig: &Rig, id: CampaignId, tally: &Tally) -> Vec<Lost> {
     let export = rig.run(&format!("campaign export {id}")).await;
     let rows = csv::Reader::from_reader(export.as_bytes()).into_records().map(Result::unwrap).enumerate();
@@ -162,7 +163,9 @@ impl CommitTimer {
 
     /// The slowest commit until `work` is done.
     pub async fn during(&self, work: impl Future<Output = ()>) -> Duration {
-        let (mut raw, mut slowest, is_done) = (self.0.raw().await, Duration::ZERO, Cell::new(false));
+        let mut raw = self.0.raw().await;
+        let mut slowest = Duration::ZERO;
+        let is_done = Cell::new(false);
         let timing = async {
             while !is_done.get() {
                 let began = Instant::now();

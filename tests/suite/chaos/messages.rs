@@ -2,10 +2,10 @@
 
 use fanfare::{
     Msisdn, Provider,
-    device::{self, Registration},
+    audience::device::{self, Registration},
     message::{self, NewMessage},
 };
-use fanfare_providers::sandbox::Tally;
+use fanfare_sandbox::Tally;
 use serde_json::json;
 use strum::VariantArray;
 
@@ -29,7 +29,8 @@ fn device(id: usize) -> Registration {
 impl Messages {
     /// Hands over some new ones, and the ones before again, as a sender would that missed the answer.
     pub async fn send_more(&mut self, rig: &Rig) {
-        let (first, end) = (self.stored, self.stored + AT_ONCE);
+        let first = self.stored;
+        let end = self.stored + AT_ONCE;
         device::register(&rig.fanfare, "demo", (first..end).map(device).collect()).await.unwrap();
         let check = |id: usize| {
             let (id, to) = (id.to_string(), device(id).msisdn.to_string());

@@ -9,10 +9,9 @@ use std::time::Duration;
 
 use fanfare::{
     Provider::{self, Apns, Fcm, Huawei},
-    campaign::{CampaignId, State},
-    population::Population,
+    model::{CampaignId, State},
 };
-use fanfare_providers::sandbox::Faults;
+use fanfare_sandbox::{Faults, Population};
 use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use rustix::process::Signal;
@@ -40,7 +39,7 @@ const MIX: &[(usize, &str)] = &[
     (2, ""),
 ];
 const SIZE: i64 = 10_000;
-/// Low enough that a claim is far smaller than a share, or no bound on it would say anything.
+/// Low enough that a claim is far smaller than a batch, or no bound on it would say anything.
 const RATES: [(Provider, f64); 3] = [(Fcm, 1000.0), (Apns, 300.0), (Huawei, 150.0)];
 
 on_both!(nobody_gets_two_and_nobody_is_lost);
@@ -60,10 +59,13 @@ struct Chaos {
 }
 
 async fn nobody_gets_two_and_nobody_is_lost(db: Db) {
-    let (seed, wanted) = (variable("CHAOS_SEED", 1), variable("CHAOS_KILLS", 20) as usize);
+    let seed = variable("CHAOS_SEED", 1);
+    let wanted = variable("CHAOS_KILLS", 20) as usize;
     println!("{db:?}: seed {seed}");
     let mut chaos = Chaos::new(db, seed).await;
-    let (mut campaigns, mut unconfirmed, mut never_reached) = (0, 0, 0);
+    let mut campaigns = 0;
+    let mut unconfirmed = 0;
+    let mut never_reached = 0;
     while chaos.kills < wanted {
         chaos.rig.sandbox.reset();
         let id = chaos.rig.create("--now").await;
@@ -91,13 +93,14 @@ impl Chaos {
         rig.configure(&format!("{}\n[types.urgent]\nsingle_lifetime = '1h'", rig.sandbox.config_with_apns()));
         rig.fanfare = rig.open().await;
         let rig = rig.set("DISPATCH__CHUNK_SIZE", 1500);
-        let (timer, messages) = (CommitTimer::new(&rig).await, Messages::default());
+        let timer = CommitTimer::new(&rig).await;
+        let messages = Messages::default();
         Self { rig, random: StdRng::seed_from_u64(seed), timer, messages, crashes: Vec::new(), kills: 0 }
     }
 
     /// Runs one or two daemons for a moment under some fault, and kills them.
     async fn round(&mut self, id: CampaignId) {
-        // A hasty round may end before the last one's shares are taken over, so the two are judged as one.
+        // A hasty round may end before the last one's batches are taken over, so the two are judged as one.
         let is_hasty = self.random.random_ratio(1, 5);
         let mut crash = self.crashes.pop_if(|_| is_hasty).unwrap_or(Crash::after(Timestamp::now()));
         crash.unlogged.extend(self.set_faults());
@@ -169,8 +172,8 @@ impl Chaos {
 
         // A recipient's time comes after its crash, and a single message's before.
         let tally = rig.sandbox.tally();
-        let (recipients, singles) =
-            (losses::unconfirmed(rig, id, &tally).await, messages.audit(rig, &tally).await);
+        let recipients = losses::unconfirmed(rig, id, &tally).await;
+        let singles = messages.audit(rig, &tally).await;
         let ended_before =
             |lost: &Lost| crashes.iter().rposition(|crash| crash.stops[0] < lost.at).unwrap_or(0);
         let begun_before = |lost: &Lost| crashes.iter().rposition(|crash| crash.since < lost.at).unwrap_or(0);
@@ -187,7 +190,7 @@ impl Chaos {
     }
 }
 
-/// The workers that hold a share.
+/// The workers that hold a batch.
 async fn senders(rig: &Rig) -> Vec<i64> {
     rig.fanfare.store.senders().await.unwrap().iter().map(|sender| sender.0).collect()
 }

@@ -18,8 +18,8 @@ pub struct Redis {
 impl Redis {
     /// Starts a server, and has the rig's daemons consume from it.
     pub fn start(rig: &Rig) -> Self {
-        let (port, identity) =
-            (free_port(), rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+        let port = free_port();
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let certificate = identity.cert.pem();
         rig.write("redis.pem", format!("{certificate}{}", identity.signing_key.serialize_pem()));
         rig.write("both.pem", std::fs::read_to_string(rig.sandbox.ca_file()).unwrap() + &certificate);

@@ -3,14 +3,16 @@
 use std::{collections::HashMap, fs::File, ops::Deref, process::ExitStatus, time::Duration};
 
 use fanfare::{
-    Fanfare, Provider,
-    campaign::{self, Campaign, CampaignId, Counts, Fate, State},
-    population::Population,
+    Config, Fanfare, Provider, campaign, daemon,
+    jobs::Until,
+    model::{Campaign, CampaignId, Counts, DeliveryState, State},
 };
-use fanfare_providers::sandbox::{Faults, Options, Sandbox, Totals};
+use fanfare_sandbox::{Faults, Options, Population, Sandbox, Totals};
+use futures::FutureExt;
 use rustix::process::{Pid, Signal, kill_process};
 use strum::VariantArray;
 use tokio::process::{Child, Command};
+use tokio_util::sync::CancellationToken;
 
 use super::{Db, Site, eventually, in_time};
 
@@ -79,7 +81,7 @@ impl Rig {
 
     pub async fn create(&self, options: &str) -> CampaignId {
         let command = format!("campaign create --file numbers.csv --title Hello --body World {options}");
-        self.json(&command).await["id"].as_i64().unwrap()
+        CampaignId(self.json(&command).await["id"].as_i64().unwrap())
     }
 
     pub fn start(&self) -> Daemon {
@@ -90,6 +92,30 @@ impl Rig {
         let log = File::options().append(true).create(true).open(self.path("log")).unwrap();
         command.envs(self.overrides.iter().map(|(key, value)| (format!("FANFARE_{key}"), value)));
         Daemon(command.stderr(log).spawn().unwrap())
+    }
+
+    /// Moves the clock of [`Self::fanfare`] on, and so that of a daemon in this process.
+    pub fn pass(&self, time: Duration) {
+        self.fanfare.store.shift_clock(time.try_into().unwrap());
+    }
+
+    /// As `worker --once`, but in this process.
+    pub async fn work_once(&self) {
+        in_time("the worker's end", self.work(Until::NothingIsDue, &CancellationToken::new())).await;
+    }
+
+    /// Runs a daemon in this process for as long as `steps` take.
+    pub async fn beside_a_daemon(&self, steps: impl Future<Output = ()>) {
+        let stop = CancellationToken::new();
+        tokio::join!(self.work(Until::Stopped, &stop), steps.map(|()| stop.cancel()));
+    }
+
+    async fn work(&self, until: Until, stop: &CancellationToken) {
+        let settings = std::fs::read_to_string(self.path("fanfare.toml")).unwrap();
+        let overrides = self.overrides.iter().map(|(key, value)| (format!("FANFARE_{key}"), value.clone()));
+        let config = Config::parse(&settings, &self.path(""), overrides.collect()).unwrap();
+        let fanfare = Fanfare { config: config.into(), ..self.fanfare.clone() };
+        Box::pin(daemon::work(&fanfare, &[], until, stop)).await.unwrap();
     }
 
     /// A campaign that is due now, and a daemon to send it.
@@ -164,22 +190,27 @@ impl Rig {
 
     /// Checks the export, the counts and the sandbox's tally against each other.
     pub async fn audit(&self, id: CampaignId) -> Audit {
-        let (export, tally) = (self.run(&format!("campaign export {id}")).await, self.sandbox.tally());
+        let export = self.run(&format!("campaign export {id}")).await;
+        let tally = self.sandbox.tally();
         let mut audit = Audit::default();
         for (index, row) in export.lines().skip(1).enumerate() {
             let mut cells = row.split(',');
             assert_eq!(cells.next().unwrap(), Population::number(index).to_string());
-            let state: Fate = cells.next().unwrap().parse().unwrap();
+            let state: DeliveryState = cells.next().unwrap().parse().unwrap();
             let seen: Vec<_> = self
                 .population
                 .devices(index)
                 .map(|(provider, token)| tally.token(provider, &token))
                 .collect();
             assert!(seen.iter().all(|seen| seen.accepted <= 1), "sent twice: {row}");
-            if state == Fate::Unconfirmed {
+            if state == DeliveryState::Unconfirmed {
                 audit.never_reached += usize::from(seen.iter().all(|seen| seen.requests == 0));
             } else {
-                assert_eq!(seen.iter().any(|seen| seen.accepted == 1), state == Fate::Accepted, "{row}");
+                assert_eq!(
+                    seen.iter().any(|seen| seen.accepted == 1),
+                    state == DeliveryState::Accepted,
+                    "{row}"
+                );
             }
             *audit.counts.of(state) += 1;
         }

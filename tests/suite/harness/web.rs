@@ -3,10 +3,10 @@
 use std::{fs::File, net::Ipv4Addr};
 
 use fanfare::{
-    Fanfare,
-    access::{self, Role, Scope},
+    Fanfare, access,
+    model::{Role, Scope},
 };
-use fanfare_providers::sandbox::{Options, Sandbox};
+use fanfare_sandbox::{Options, Sandbox};
 use reqwest::{Method, RequestBuilder, StatusCode, header::HeaderName};
 use serde_json::Value;
 
@@ -143,7 +143,8 @@ impl Client<'_> {
 
 pub async fn success(request: RequestBuilder) -> Value {
     let response = request.send().await.unwrap();
-    let (status, text) = (response.status(), response.text().await.unwrap());
+    let status = response.status();
+    let text = response.text().await.unwrap();
     assert!(status.is_success(), "{status}: {text}");
     if status == StatusCode::NO_CONTENT { Value::Null } else { serde_json::from_str(&text).unwrap() }
 }
@@ -151,7 +152,8 @@ pub async fn success(request: RequestBuilder) -> Value {
 /// The problem+json that a request must be answered with.
 pub async fn problem(request: RequestBuilder, status: u16) -> Value {
     let response = request.send().await.unwrap();
-    let (actual, headers) = (response.status(), response.headers().clone());
+    let actual = response.status();
+    let headers = response.headers().clone();
     let problem: Value = response.json().await.unwrap();
     assert_eq!((actual.as_u16(), &problem["status"]), (status, &status.into()), "{problem}");
     assert_eq!(headers["content-type"], "application/problem+json");

@@ -1,12 +1,15 @@
 //! The buttons on a campaign's page. One that is refused, perhaps because a colleague was quicker, shows
 //! the campaign as it now is, with the reason.
 
+use std::num::NonZeroU32;
+
 use anyhow::Context;
 use axum::extract::Path;
 
 use super::{page, path};
 use crate::{
-    campaign::{self, CampaignId, Report, Retry, TestTarget},
+    campaign::{self, CampaignReport, Retry, TestTarget},
+    model::CampaignId,
     web::pages::{
         answer::{Answer, go_to},
         form::Form,
@@ -41,7 +44,9 @@ pub async fn cancel(frame: Frame, Path(id): Id) -> Answer {
 }
 
 pub async fn set_rate(frame: Frame, Path(id): Id, form: Form) -> Answer {
-    let changed = async { campaign::set_rate(&frame, id, form.parsed("rate", ABOVE_ZERO)?).await }.await;
+    let changed =
+        async { campaign::set_rate(&frame, id, form.parsed::<NonZeroU32>("rate", ABOVE_ZERO)?.into()).await }
+            .await;
     settle(changed, frame, id, form).await
 }
 
@@ -68,7 +73,7 @@ pub async fn test(frame: Frame, Path(id): Id, form: Form) -> Answer {
     }
 }
 
-async fn settle(result: anyhow::Result<Report>, frame: Frame, id: CampaignId, form: Form) -> Answer {
+async fn settle(result: anyhow::Result<CampaignReport>, frame: Frame, id: CampaignId, form: Form) -> Answer {
     match result {
         Ok(report) => go_to(&path(report.campaign.id)),
         Err(error) => page(frame, id, form.refused(error)?, Vec::new()).await,

@@ -22,7 +22,8 @@ use super::{
 };
 use crate::{
     Provider,
-    campaign::{self, Campaign, CampaignId, Fate, Forecast, Report, State, Tally, TestAnswer},
+    campaign::{self, CampaignReport, Forecast, TestAnswer},
+    model::{Campaign, CampaignId, DeliveryState, State, Tally},
 };
 
 const MOST_REASONS: usize = 20;
@@ -37,10 +38,14 @@ struct All {
 }
 
 pub async fn all(frame: Frame, query: Form) -> Answer {
-    let campaigns =
-        campaign::list_briefly(&frame, query.parsed("state", "a state")?, paging::before(&query)?, ROWS)
-            .await?;
-    let older = paging::older(&frame, &campaigns, |campaign| campaign.id);
+    let campaigns = campaign::list_briefly(
+        &frame,
+        query.parsed("state", "a state")?,
+        paging::before(&query)?.map(CampaignId),
+        ROWS,
+    )
+    .await?;
+    let older = paging::older(&frame, &campaigns, |campaign| campaign.id.0);
     render(&All { frame, query, campaigns, older })
 }
 
@@ -50,7 +55,7 @@ struct Show {
     frame: Frame,
     form: Form,
     path: String,
-    report: Report,
+    report: CampaignReport,
     forecast: Option<Forecast>,
     chart: Option<Chart>,
     phone: Phone,
@@ -78,7 +83,8 @@ async fn page(frame: Frame, id: CampaignId, mut form: Form, answers: Vec<TestAns
     if !form.has("rate") {
         form = form.with_some("rate", status.rate);
     }
-    let (form, chart) = (form.with_key(), Chart::of(&points));
+    let form = form.with_key();
+    let chart = Chart::of(&points);
     let phone = Phone::showing(&frame, &report.campaign).await?;
     let page = Show { frame, form, path: path(id), report, forecast, chart, phone, answers };
     page.form.on(&page)
@@ -93,12 +99,16 @@ impl Show {
         format!("{}/{action}", self.path)
     }
 
+    fn may_accept_refusals(&self) -> bool {
+        self.report.holds.values().any(|hold| hold.refusals_of.is_some())
+    }
+
     fn providers(&self) -> BTreeSet<Provider> {
-        let listed = self.report.import.sum.reach.by_provider.keys().copied();
+        let listed = self.report.import.summary.reach.by_provider.keys().copied();
         self.report.outcomes.iter().filter_map(|tally| tally.provider).chain(listed).collect()
     }
 
-    fn deliveries(&self, provider: &Provider, state: &Fate) -> i64 {
+    fn deliveries(&self, provider: &Provider, state: &DeliveryState) -> i64 {
         let matches = |tally: &&Tally| tally.provider == Some(*provider) && tally.state == *state;
         self.report.outcomes.iter().filter(matches).map(|tally| tally.deliveries).sum()
     }
@@ -106,8 +116,9 @@ impl Show {
     /// The commonest first.
     fn reasons(&self) -> Vec<&Tally> {
         let mut reasons: Vec<_> = self.report.outcomes.iter().collect();
-        reasons
-            .retain(|tally| tally.state != Fate::Accepted && tally.reason.is_some() && tally.deliveries > 0);
+        reasons.retain(|tally| {
+            tally.state != DeliveryState::Accepted && tally.reason.is_some() && tally.deliveries > 0
+        });
         reasons.sort_by_key(|tally| -tally.deliveries);
         reasons.truncate(MOST_REASONS);
         reasons

@@ -4,8 +4,8 @@ use askama::{Template, filters::HtmlSafe};
 
 use crate::{
     Fanfare,
-    campaign::{self, Campaign, Content, Example},
-    import::ListId,
+    campaign::{self, Example},
+    model::{Campaign, Content, ListId},
     web::pages::filters,
 };
 

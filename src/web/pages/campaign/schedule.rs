@@ -8,7 +8,8 @@ use axum::extract::Path;
 use super::{control::ABOVE_ZERO, path, phone::Phone};
 use crate::{
     Refusal,
-    campaign::{self, CampaignId, Outlook, Plan, Report, Timing},
+    campaign::{self, CampaignReport, Outlook, Schedule, Speed, Timing},
+    model::CampaignId,
     web::pages::{
         answer::{Answer, go_to},
         filters,
@@ -19,10 +20,10 @@ use crate::{
 
 #[derive(Template)]
 #[template(path = "campaign/schedule.html")]
-struct Schedule<'a> {
+struct Page<'a> {
     frame: Frame,
     form: &'a Form,
-    report: Report,
+    report: CampaignReport,
     phone: Phone,
     outlook: Result<Outlook, Refusal>,
 }
@@ -38,27 +39,28 @@ pub async fn form(frame: Frame, Path(id): Path<CampaignId>) -> Answer {
 
 pub async fn forecast(frame: Frame, Path(id): Path<CampaignId>, form: Form) -> Answer {
     let report = campaign::show(&frame, id).await?;
-    let outlook = plan(&form).and_then(|plan| plan.outlook(&frame.config, &report, frame.now));
+    let outlook = schedule(&form).and_then(|schedule| schedule.outlook(&frame.config, &report, frame.now));
     let phone = Phone::showing(&frame, &report.campaign).await?;
-    form.on(&Schedule { frame, form: &form, report, phone, outlook })
+    form.on(&Page { frame, form: &form, report, phone, outlook })
 }
 
 pub async fn confirm(frame: Frame, Path(id): Path<CampaignId>, form: Form) -> Answer {
-    match async { plan(&form)?.schedule(&frame, id).await }.await {
+    match async { campaign::schedule(&frame, id, &schedule(&form)?).await }.await {
         Ok(_) => go_to(&path(id)),
         Err(error) => forecast(frame, Path(id), form.refused(error)?).await,
     }
 }
 
-fn plan(form: &Form) -> Result<Plan, Refusal> {
-    let minutes: Option<NonZeroU32> = form.parsed("spread", ABOVE_ZERO)?;
-    Ok(Plan {
+fn schedule(form: &Form) -> Result<Schedule, Refusal> {
+    let above_zero =
+        |name| form.parsed(name, ABOVE_ZERO).map(|it: Option<NonZeroU32>| it.map(NonZeroU32::get));
+    let spread_over = above_zero("spread_over")?.map(|minutes| Duration::from_mins(minutes.into()));
+    Ok(Schedule {
         timing: Timing {
             now: form.given("at").is_none(),
             at: form.owned("at"),
             expires: form.owned("expires"),
         },
-        rate: form.parsed("rate", ABOVE_ZERO)?,
-        spread: minutes.map(|minutes| Duration::from_mins(minutes.get().into())),
+        speed: Speed::of(above_zero("rate")?, spread_over)?.or(Some(Speed::Unlimited)),
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     Refusal,
-    campaign::{Campaign, Content, Translation},
+    model::{Campaign, Content, Translation},
     web::pages::form::Form,
 };
 

@@ -6,9 +6,10 @@ use axum::extract::Path;
 use super::{path, phone::Phone, typed};
 use crate::{
     Fanfare, Refusal,
-    campaign::{self, Campaign, CampaignId, Content, NewCampaign, Report, State},
+    audience::list,
+    campaign::{self, CampaignReport, NewCampaign},
     config::DEFAULT_TYPE,
-    import::{List, ListId},
+    model::{Campaign, CampaignId, Content, List, ListId, State},
     web::{
         Caller,
         pages::{
@@ -64,12 +65,12 @@ pub async fn create(frame: Frame, Path(list): Path<ListId>, form: Form) -> Answe
 }
 
 pub async fn revise(frame: Frame, Path(id): Path<CampaignId>) -> Answer {
-    let Report { campaign, .. } = campaign::show(&frame, id).await?;
+    let CampaignReport { campaign, .. } = campaign::show(&frame, id).await?;
     page(frame, typed::filled_in(&campaign), campaign.list_id, Some(campaign)).await
 }
 
 pub async fn edit(frame: Frame, Path(id): Path<CampaignId>, form: Form) -> Answer {
-    let Report { campaign, .. } = campaign::show(&frame, id).await?;
+    let CampaignReport { campaign, .. } = campaign::show(&frame, id).await?;
     match save(&frame, &campaign, &form).await {
         Ok(()) => go_to(&path(id)),
         Err(error) => page(frame, form.refused(error)?, campaign.list_id, Some(campaign)).await,
@@ -86,7 +87,8 @@ async fn save(fanfare: &Fanfare, old: &Campaign, form: &Form) -> anyhow::Result<
 }
 
 async fn page(frame: Frame, form: Form, list: ListId, editing: Option<Campaign>) -> Answer {
-    let (form, list) = (form.with_key(), campaign::find_list(&frame, list).await?);
+    let form = form.with_key();
+    let list = list::find(&frame, list).await?;
     let preview = Preview::of(&frame, list.id, &form).await?;
     form.on(&Write { frame, form: &form, list, editing, preview })
 }
@@ -103,7 +105,7 @@ impl Write<'_> {
     }
 
     fn columns(&self) -> Vec<&str> {
-        self.list.sum.columns.iter().map(|column| column.name.as_str()).collect()
+        self.list.summary.columns.iter().map(|column| column.name.as_str()).collect()
     }
 
     fn may_change_type(&self) -> bool {

@@ -1,0 +1,74 @@
+//! The start of a file as an import would read it, so that a person can check it or settle a doubt.
+
+use serde::Serialize;
+
+use crate::{Msisdn, Options, Row, Source, Unreadable, layout::Layout, numbers::Tally, table::Table};
+
+const ROWS: usize = 20;
+
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
+pub struct Preview {
+    /// A workbook's sheets, and the one that was read.
+    pub sheets: Vec<String>,
+    pub sheet: Option<String>,
+    /// The position of the column of numbers, from 1.
+    pub column: Option<usize>,
+    pub header: Vec<String>,
+    /// The first rows of data or, while no column is chosen, of the file.
+    pub rows: Vec<PreviewRow>,
+    /// Why an import would refuse the file, going by its first rows.
+    #[schema(value_type = Option<Object>)]
+    pub unreadable: Option<Unreadable>,
+}
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+pub struct PreviewRow {
+    #[serde(flatten)]
+    pub row: Row,
+    pub msisdn: Option<Msisdn>,
+    /// Why the row would be rejected.
+    pub cause: Option<String>,
+}
+
+/// Reads only the start of the file, and blocks while it does. A file that is [`Unreadable`] still
+/// has a preview, with as much in it as could be read.
+pub fn preview(source: Source, options: &Options) -> anyhow::Result<Preview> {
+    let table = match Table::open(source, options, ()) {
+        Ok(table) => table,
+        Err(error) => {
+            let unreadable = error.downcast()?;
+            let sheets = match &unreadable {
+                Unreadable::SeveralSheets(sheets) | Unreadable::UnknownSheet { sheets, .. } => sheets.clone(),
+                _ => Vec::new(),
+            };
+            return Ok(Preview { sheets, unreadable: Some(unreadable), ..Preview::default() });
+        }
+    };
+    let layout = Layout::find(&table, options.column.as_deref());
+    let Table { sample, sheets, sheet, region, .. } = table;
+    let mut preview = Preview { sheets, sheet, ..Preview::default() };
+    match layout {
+        Ok(layout) => {
+            let mut tally = Tally::default();
+            for row in sample.into_iter().filter(|row| layout.is_data(row)) {
+                let number = Msisdn::parse(row.cell(layout.column), region.as_ref());
+                tally.add(row.line, number);
+                preview.rows.push(PreviewRow {
+                    row,
+                    msisdn: number.ok(),
+                    cause: number.err().map(|f| f.to_string()),
+                });
+            }
+            preview.unreadable = tally.refusal();
+            preview.column = Some(layout.column + 1);
+            preview.header = layout.header;
+        }
+        Err(unreadable) => {
+            preview.rows =
+                sample.into_iter().map(|row| PreviewRow { row, msisdn: None, cause: None }).collect();
+            preview.unreadable = Some(unreadable);
+        }
+    }
+    preview.rows.truncate(ROWS);
+    Ok(preview)
+}

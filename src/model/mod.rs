@@ -1,0 +1,29 @@
+//! The records, ids, states and reasons that everything else speaks of, and the decisions that need
+//! nothing more. There is no SQL, command line or HTTP here.
+
+mod access;
+mod audit;
+mod batch;
+mod campaign;
+mod delivery;
+mod device;
+mod ids;
+pub mod job;
+mod limits;
+mod list;
+mod message;
+mod reason;
+mod refusal;
+mod remedy;
+mod rules;
+mod stages;
+mod status;
+mod time;
+
+pub use fanfare_providers::Provider;
+pub use fanfare_reader::Msisdn;
+
+pub use self::{
+    access::*, audit::*, batch::*, campaign::*, delivery::*, device::*, ids::*, limits::*, list::*,
+    message::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*, time::*,
+};

@@ -1,0 +1,11 @@
+//! Looking after an installation: its health, its backups, and what it keeps about people.
+
+pub mod backup;
+mod clean_up;
+pub mod doctor;
+pub mod erasure;
+mod job_control;
+pub mod number;
+pub mod retention;
+
+pub use self::clean_up::CleanUp;
