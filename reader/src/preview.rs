@@ -45,8 +45,13 @@ pub fn preview(source: Source, options: &Options) -> anyhow::Result<Preview> {
         }
     };
     let layout = Layout::find(&table, options.column.as_deref());
+    // A person chooses between columns by their headers.
+    let header = match &layout {
+        Err(Unreadable::SeveralColumns(rivals)) => Layout::find(&table, Some(&rivals[0]))?.header,
+        _ => Vec::new(),
+    };
     let Table { sample, sheets, sheet, region, .. } = table;
-    let mut preview = Preview { sheets, sheet, ..Preview::default() };
+    let mut preview = Preview { sheets, sheet, header, ..Preview::default() };
     match layout {
         Ok(layout) => {
             let mut tally = Tally::default();

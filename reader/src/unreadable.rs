@@ -41,7 +41,7 @@ impl Unreadable {
             Self::Damaged(cause) => format!("the file is damaged or cut short: {cause}"),
             Self::OverLimit(limit) => limit.clone(),
             Self::UnknownEncoding(name) => format!("there is no encoding {name:?}"),
-            Self::UnknownRegion(name) => format!("{name:?} is not a region"),
+            Self::UnknownRegion(name) => format!("{name:?} is not the code of a country"),
             Self::SeveralSheets(_) => "several sheets hold numbers".into(),
             Self::UnknownSheet { name, .. } => format!("there is no sheet {name:?}"),
             Self::SeveralColumns(_) => "several columns hold phone numbers".into(),

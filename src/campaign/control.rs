@@ -123,7 +123,7 @@ pub async fn resume_all(fanfare: &Fanfare) -> anyhow::Result<Vec<CampaignReport>
     let mut resumed = Vec::new();
     for campaign in fanfare.store.campaigns(Some(Paused), None, usize::MAX).await? {
         let mut change = Change::begin(fanfare, campaign.id).await?;
-        if change.status().reason == Some(Reason::AllPaused) {
+        if change.status().waits_for_resume_all() {
             resumed.push(carry_on(change).await?);
         }
     }

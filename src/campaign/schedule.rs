@@ -32,7 +32,7 @@ pub enum Speed {
     Unlimited,
     /// Devices a second.
     Rate(NonZeroU32),
-    /// The time that the whole list should take.
+    /// The lowest rate that finishes the whole list within this time.
     SpreadOver(Duration),
 }
 

@@ -47,8 +47,8 @@ impl Locked {
             return Ok(None);
         };
         let reason = format!(
-            "over a tenth of its devices so far were refused ({suspects} when it was stopped), and none of them is \
-             retired: {}",
+            "it refused {suspects} devices, which is over a tenth so far. They count as waiting, and none of them is \
+             retired. Its last answer was “{}”",
             last.outcome.reason.as_deref().unwrap_or_default()
         );
         self.tx.add_hold(id, provider, &reason, Some((fingerprint, last.outcome.version))).await?;

@@ -2,7 +2,7 @@
 
 use std::{slice, time::Duration};
 
-use super::{Handle, Job, JobId, JobState, NewJob, OnDeath, Queue, Record, worker::COMMANDS};
+use super::{Handle, Job, JobId, JobState, NewJob, OnDeath, Queue, Record};
 use crate::{
     Refusal, Store, Time,
     store::{Topic, Tx},
@@ -92,7 +92,7 @@ impl Jobs {
     pub async fn retry(&self, id: JobId) -> anyhow::Result<Record> {
         let old = self.show(id).await?;
         let refusal = match old.state {
-            _ if old.queue == COMMANDS => {
+            _ if old.is_part_of_a_command() => {
                 Some("was part of a command or a request; make that again".to_owned())
             }
             JobState::Failed | JobState::Cancelled => None,

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Ending, JobId, JobState, LeaseId, NewJob, OnDeath, Progress, Report};
+use super::{Ending, JobId, JobState, LeaseId, NewJob, OnDeath, Progress, Record, Report};
 use crate::{
     Store,
     model::job::WorkerId,
@@ -18,7 +18,14 @@ use crate::{
 };
 
 /// The queue of the jobs that a process does for itself, which wait for no runner and no limit.
-pub(super) const COMMANDS: &str = "commands";
+const COMMANDS: &str = "commands";
+
+impl Record {
+    /// Such a job has no stored input, so it cannot be run again.
+    pub(crate) fn is_part_of_a_command(&self) -> bool {
+        self.queue == COMMANDS
+    }
+}
 
 /// How long a frozen worker keeps its jobs.
 const LEASE: Duration = Duration::from_secs(20);

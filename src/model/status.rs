@@ -87,8 +87,16 @@ impl Status {
         if allowed.contains(&self.state) {
             return Ok(());
         }
-        let allowed = allowed.iter().map(State::to_string).collect::<Vec<_>>().join(" or ");
+        let names = Vec::from_iter(allowed.iter().map(State::to_string));
+        let allowed = match names.split_last() {
+            Some((last, rest @ [_, ..])) => format!("{} or {last}", rest.join(", ")),
+            _ => names.concat(),
+        };
         Err(Refusal::Conflict(format!("the campaign is {}, and must be {allowed} to be {to_be}", self.state)))
+    }
+
+    pub fn waits_for_resume_all(&self) -> bool {
+        self.reason == Some(Reason::AllPaused)
     }
 
     pub fn enter(&mut self, state: State, reason: Option<Reason>, now: Time) {

@@ -28,7 +28,8 @@ async fn an_ambiguous_upload_is_settled_without_uploading_again(db: Db) {
         ["sender,receiver\n".into()].into_iter().chain(rows).map(|row: String| Ok(Bytes::from(row))),
     );
     let id = upload::store(fanfare, "calls.csv", body).await.unwrap().id;
-    assert!(upload::preview(fanfare, id, &Options::default()).await.unwrap().unreadable.is_some());
+    let preview = upload::preview(fanfare, id, &Options::default()).await.unwrap();
+    assert!(preview.unreadable.is_some() && preview.header == ["sender", "receiver"]);
 
     let import = async |column: Option<&str>| {
         let options = Options { column: column.map(Into::into), ..Options::default() };

@@ -20,7 +20,8 @@ async fn each_interface_words_a_remedy_itself(db: Db) {
     let reason = api.call(&format!("GET /campaigns/{id}")).await["reason"].to_string();
     assert!(reason.contains("POST /api/v1/campaigns/resume") && !reason.contains("--"), "{reason}");
     let page = server.user("amna", Role::Operator).await.request(Method::GET, &format!("/campaigns/{id}"));
-    assert!(page.send().await.unwrap().text().await.unwrap().contains("the button “Resume everything”"));
+    let page = page.send().await.unwrap().text().await.unwrap();
+    assert!(page.contains("the button “Resume everything”") && !page.contains(&format!("/{id}/resume")));
 
     let draft = rig.create("").await;
     assert!(rig.refuse(&format!("campaign schedule {draft}")).await.contains("give a time with --at"));

@@ -168,7 +168,11 @@ impl Command {
             Self::Edit { id, text } => campaign::edit(fanfare, id, |content| text.lay_over(content)).await?,
             Self::Rate { id, rate } => campaign::set_rate(fanfare, id, NonZeroU32::new(rate).into()).await?,
             Self::Pause(Which { id: Some(id), .. }) => campaign::pause(fanfare, id).await?,
-            Self::Pause(_) => return table(campaign::pause_all(fanfare).await?, "Everything is paused.\n"),
+            Self::Pause(_) => {
+                let said =
+                    "Everything is paused. Single promotions wait too; urgent messages still go out.\n";
+                return table(campaign::pause_all(fanfare).await?, said);
+            }
             Self::Resume { which: Which { id: Some(id), .. }, accept_refusals } => {
                 campaign::resume(fanfare, id, accept_refusals).await?
             }

@@ -54,7 +54,7 @@ pub struct ScheduleArgs {
     /// The campaign's own limit in devices a second, or 0 for none
     #[arg(long)]
     rate: Option<u32>,
-    /// Set that limit so that the whole list takes this long, such as 2h
+    /// Set the lowest limit that finishes the whole list within this time, such as 2h
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     spread_over: Option<Duration>,
 }

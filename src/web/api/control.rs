@@ -42,7 +42,7 @@ enum NewRate {
     /// Devices a second, or null for no limit of its own.
     #[schema(value_type = Option<u32>)]
     Rate(Option<NonZeroU32>),
-    /// The time that the whole list should take, such as `2h`.
+    /// Sets the lowest rate that finishes the whole list within this time, such as `2h`.
     SpreadOver(String),
 }
 
@@ -52,7 +52,7 @@ struct NewSchedule {
     timing: Timing,
     /// Devices a second, or 0 for no limit of its own. Without this or `spread_over`, the limit stays.
     rate: Option<u32>,
-    /// The time that the whole list should take, such as `2h`.
+    /// Sets the lowest rate that finishes the whole list within this time, such as `2h`.
     spread_over: Option<String>,
 }
 

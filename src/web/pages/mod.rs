@@ -115,6 +115,6 @@ pub fn wording(remedy: &Remedy) -> String {
         // A form shows this beside the field.
         Remedy::Set { advice, .. } => advice.clone(),
         Remedy::ResumeAll => "the button “Resume everything” lifts that".into(),
-        Remedy::AcceptRefusals(_) => "press Resume and tick its box".into(),
+        Remedy::AcceptRefusals(_) => "press Resume on the campaign’s page and tick the box".into(),
     }
 }

@@ -106,7 +106,7 @@ impl Read {
         ("windows-1252", "Western European"),
     ];
 
-    /// Each column's position from 1, and its name. Until a column is chosen, there is no header.
+    /// Each column's position from 1, and its name.
     fn columns(&self) -> Vec<(usize, String)> {
         let Preview { header, rows, .. } = &self.preview;
         // A choice stays in the list while another mistake leaves no rows to show.
