@@ -1,10 +1,10 @@
 //! A campaign's content, made ready to give each recipient their own text in their own language.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use fanfare_providers::{Message, Payload, PayloadError, PayloadTemplate, Settings};
 
-use super::template::{Template, Unusable};
+use super::template::{Template, Unfilled, Unusable};
 use crate::{
     Msisdn, Refusal,
     model::{Column, Content, Remedy},
@@ -14,14 +14,20 @@ use crate::{
 const NUMBER: &str = "msisdn";
 const NUMBER_COLUMN: usize = usize::MAX;
 
-/// The title, the body, the link if there is one, and the data's values, as a [`PayloadTemplate`] takes them.
-type Texts = Vec<Template>;
+/// What one recipient's values may come to before no provider is asked. Providers take 4,096 bytes.
+const VALUE_BYTES: usize = 128 << 10;
 
+/// One language's title and body.
+type Wording = [Template; 2];
+
+/// A clone shares the templates.
 #[derive(Clone, Debug)]
 pub struct CompiledContent {
     language_column: Option<usize>,
-    translations: Vec<(String, Texts)>,
-    fallback: Texts,
+    translations: Arc<[(String, Wording)]>,
+    fallback: Arc<Wording>,
+    /// The link if there is one, and the data's values, which are the same in every language.
+    shared: Arc<[Template]>,
 }
 
 /// A recipient, with the other cells of their row as the store keeps them.
@@ -44,14 +50,10 @@ struct Cell<'a>(#[serde(borrow)] Cow<'a, str>);
 impl CompiledContent {
     /// Without `columns`, as before the list is read, any name passes.
     pub fn compile(content: &Content, columns: Option<&[Column]>) -> Result<Self, Refusal> {
-        let column = |name: &str| columns.map_or(Ok(0), |columns| find_column(columns, name));
+        let columns = columns.map(Columns::new);
+        let column = |name: &str| columns.as_ref().map_or(Ok(0), |columns| columns.find(name));
         let refuse = |field, Unusable { message, remedy }| Refusal::Invalid { field, message, remedy };
         let parse = |field, text: &str| Template::parse(text, column).map_err(|cause| refuse(field, cause));
-        let texts = |[title_field, body_field]: [_; 2], title, body| -> Result<Texts, Refusal> {
-            let link = content.link.iter().map(|link| parse("link", link));
-            let data = content.data.values().map(|value| parse("data", value));
-            [parse(title_field, title), parse(body_field, body)].into_iter().chain(link).chain(data).collect()
-        };
         if content.language_column.is_some() == content.translations.is_empty() {
             let message = "give the column of languages and at least one translation, or neither";
             return Err(Refusal::invalid("language_column", message));
@@ -59,24 +61,41 @@ impl CompiledContent {
         let language_column = content.language_column.as_deref().map(column).transpose();
         let mut translations = Vec::new();
         for (language, text) in &content.translations {
-            translations.push((folded(language), texts(["translations"; 2], &text.title, &text.body)?));
+            let wording = [parse("translations", &text.title)?, parse("translations", &text.body)?];
+            translations.push((folded(language), wording));
         }
+        let link = content.link.iter().map(|link| parse("link", link));
+        let data = content.data.values().map(|value| parse("data", value));
         Ok(Self {
             language_column: language_column.map_err(|cause| refuse("language_column", cause))?,
-            translations,
-            fallback: texts(["title", "body"], &content.title, &content.body)?,
+            translations: translations.into(),
+            fallback: Arc::new([parse("title", &content.title)?, parse("body", &content.body)?]),
+            shared: link.chain(data).collect::<Result<_, _>>()?,
         })
     }
 
     /// Whether recipients' rows matter.
     pub fn is_personal(&self) -> bool {
-        self.language_column.is_some() || self.fallback.iter().any(Template::is_personal)
+        self.language_column.is_some() || self.fallback.iter().chain(&*self.shared).any(Template::is_personal)
     }
 
     /// Each language's texts with a stand-in for every value, which is a URL so that it can be a whole link.
     pub(super) fn samples(&self) -> impl Iterator<Item = Vec<Cow<'_, str>>> {
-        let each = self.translations.iter().map(|(_, texts)| texts).chain([&self.fallback]);
-        each.map(|texts| texts.iter().map(|text| text.fill(|_| "a:").unwrap_or_default()).collect())
+        self.wordings().map(|wording| self.fill(wording, |_| "a:").unwrap_or_default())
+    }
+
+    fn wordings(&self) -> impl Iterator<Item = &Wording> {
+        self.translations.iter().map(|(_, wording)| wording).chain([&*self.fallback])
+    }
+
+    /// The title, the body, the link if there is one, and the data's values, as a [`PayloadTemplate`] takes them.
+    fn fill<'a>(
+        &'a self,
+        wording: &'a Wording,
+        cell: impl Fn(usize) -> &'a str,
+    ) -> Result<Vec<Cow<'a, str>>, Unfilled<'a>> {
+        let mut room = VALUE_BYTES;
+        wording.iter().chain(&*self.shared).map(|text| text.fill(&cell, &mut room)).collect()
     }
 
     /// Hands a recipient's texts to `then`, or says why there are none.
@@ -92,10 +111,9 @@ impl CompiledContent {
             }
         };
         let translation = self.language_column.and_then(|column| self.translation(&folded(cell(column))));
-        let texts = translation.unwrap_or(&self.fallback).iter().map(|text| text.fill(cell));
-        let texts: Vec<_> = texts
-            .collect::<Result<_, _>>()
-            .map_err(|name| format!("the list has no {name} for this number"))?;
+        let texts = self
+            .fill(translation.unwrap_or(&self.fallback), cell)
+            .map_err(|unfilled| unfilled.to_string())?;
         if texts[..2].iter().any(|text| text.trim().is_empty()) {
             return Err("the title or the body comes out empty".into());
         }
@@ -103,9 +121,9 @@ impl CompiledContent {
     }
 
     /// `ur-PK` falls back on `ur`.
-    fn translation(&self, language: &str) -> Option<&Texts> {
+    fn translation(&self, language: &str) -> Option<&Wording> {
         let named = |wanted: &str| {
-            self.translations.iter().find(|(known, _)| known == wanted).map(|(_, texts)| texts)
+            self.translations.iter().find(|(known, _)| known == wanted).map(|(_, wording)| wording)
         };
         named(language).or_else(|| named(language.split_once('-')?.0))
     }
@@ -140,21 +158,43 @@ fn folded(name: &str) -> String {
     name.trim().to_lowercase().replace('_', "-")
 }
 
-fn find_column(columns: &[Column], name: &str) -> Result<usize, Unusable> {
-    let decode =
-        || Remedy::Set { field: "encoding", advice: "import the list again, and name its encoding".into() };
-    let loosely = |name: &str| folded(name).replace(' ', "-");
-    let exact = columns.iter().position(|column| column.name == name);
-    match exact.or_else(|| columns.iter().position(|column| loosely(&column.name) == loosely(name))) {
-        Some(at) if columns[at].undecoded => {
-            Err(Unusable { message: format!("the column {name:?} did not decode"), remedy: Some(decode()) })
-        }
-        Some(at) => Ok(at),
-        None if name.eq_ignore_ascii_case(NUMBER) => Ok(NUMBER_COLUMN),
-        None => {
-            let known: Vec<_> = columns.iter().map(|column| column.name.as_str()).chain([NUMBER]).collect();
-            let message = format!("the list has no column {name:?}; it has {}", known.join(", "));
-            Err(Unusable { message, remedy: columns.iter().any(|column| column.undecoded).then(decode) })
+fn loosely(name: &str) -> String {
+    folded(name).replace(' ', "-")
+}
+
+/// A list's columns by name, so that a text with many places does not search them for each.
+struct Columns<'a> {
+    all: &'a [Column],
+    exact: HashMap<&'a str, usize>,
+    loose: HashMap<String, usize>,
+}
+
+impl<'a> Columns<'a> {
+    fn new(all: &'a [Column]) -> Self {
+        // Backwards, so that the first of two with one name is kept.
+        let names = || all.iter().enumerate().rev().map(|(at, column)| (column.name.as_str(), at));
+        Self { all, exact: names().collect(), loose: names().map(|(name, at)| (loosely(name), at)).collect() }
+    }
+
+    fn find(&self, name: &str) -> Result<usize, Unusable> {
+        let columns = self.all;
+        let decode = || Remedy::Set {
+            field: "encoding",
+            advice: "import the list again, and name its encoding".into(),
+        };
+        match self.exact.get(name).or_else(|| self.loose.get(&loosely(name))).copied() {
+            Some(at) if columns[at].undecoded => Err(Unusable {
+                message: format!("the column {name:?} did not decode"),
+                remedy: Some(decode()),
+            }),
+            Some(at) => Ok(at),
+            None if name.eq_ignore_ascii_case(NUMBER) => Ok(NUMBER_COLUMN),
+            None => {
+                let known: Vec<_> =
+                    columns.iter().map(|column| column.name.as_str()).chain([NUMBER]).collect();
+                let message = format!("the list has no column {name:?}; it has {}", known.join(", "));
+                Err(Unusable { message, remedy: columns.iter().any(|column| column.undecoded).then(decode) })
+            }
         }
     }
 }

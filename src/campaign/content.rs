@@ -1,6 +1,6 @@
 //! The provider's message that is made of a campaign's content, and whether providers would take it.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::borrow::Cow;
 
 use fanfare_providers::Message;
 
@@ -10,6 +10,13 @@ use crate::{
     config::{App, Type},
     model::{Campaign, Content},
 };
+
+// Providers take 4,096 bytes. These leave room for places, which are often longer than their values.
+const TEXT_BYTES: usize = 16 << 10;
+const DATA_BYTES: usize = 32 << 10;
+const DATA_KEYS: usize = 1000;
+const TRANSLATIONS: usize = 500;
+const TRANSLATION_BYTES: usize = 1 << 20;
 
 impl Content {
     /// `label` is the id that the app and the provider's analytics see.
@@ -36,7 +43,12 @@ impl Content {
 
     /// One language of this, with its title, body, link and data values replaced in that order.
     pub(super) fn with_texts(&self, texts: &[Cow<str>]) -> Self {
-        let mut filled = Self { language_column: None, translations: BTreeMap::new(), ..self.clone() };
+        let mut filled = Self {
+            image: self.image.clone(),
+            link: self.link.clone(),
+            data: self.data.clone(),
+            ..Self::default()
+        };
         let Self { title, body, link, data, .. } = &mut filled;
         for (place, text) in [title, body].into_iter().chain(link).chain(data.values_mut()).zip(texts) {
             *place = text.to_string();
@@ -44,9 +56,44 @@ impl Content {
         filled
     }
 
+    /// Refuses what is too large to be worth compiling. It is for new content only: what was stored under
+    /// other limits must still be shown and sent.
+    pub(crate) fn check_limits(&self) -> Result<(), Refusal> {
+        let within = |field, what: &str, amount: usize, most: usize, unit: &str| {
+            if amount <= most {
+                return Ok(());
+            }
+            Err(Refusal::invalid(field, format!("{what} has {amount} {unit}, and the limit is {most}")))
+        };
+        for (field, what, text) in [
+            ("title", "the title", Some(&self.title)),
+            ("body", "the body", Some(&self.body)),
+            ("image", "the image's address", self.image.as_ref()),
+            ("link", "the link", self.link.as_ref()),
+            ("language_column", "the language column's name", self.language_column.as_ref()),
+        ] {
+            within(field, what, text.map_or(0, String::len), TEXT_BYTES, "bytes")?;
+        }
+        within("data", "the data", self.data.len(), DATA_KEYS, "keys")?;
+        let data_bytes = self.data.iter().map(|(key, value)| key.len() + value.len()).sum();
+        within("data", "the data", data_bytes, DATA_BYTES, "bytes")?;
+
+        within("translations", "the text", self.translations.len(), TRANSLATIONS, "translations")?;
+        let mut bytes = 0;
+        for (language, text) in &self.translations {
+            for (part, text) in [("language", language), ("title", &text.title), ("body", &text.body)] {
+                let what = format!("the {part} of the translation for {language:.20}");
+                within("translations", &what, text.len(), TEXT_BYTES, "bytes")?;
+                bytes += text.len();
+            }
+        }
+        within("translations", "the text", bytes, TRANSLATION_BYTES, "bytes of translations")
+    }
+
     /// Refuses what one of the app's providers would refuse for everybody. Returns the bytes that are left
     /// for the longest language, before any personal values.
     pub fn check(&self, app: &App, kind: &Type, now: Time) -> Result<usize, Refusal> {
+        self.check_limits()?;
         let compiled = CompiledContent::compile(self, None)?;
         compiled.samples().try_fold(usize::MAX, |left, texts| {
             Ok(left.min(self.with_texts(&texts).check_as_written(app, kind, now)?))
@@ -55,6 +102,7 @@ impl Content {
 
     /// The same for text that has no places.
     pub(crate) fn check_as_written(self, app: &App, kind: &Type, now: Time) -> Result<usize, Refusal> {
+        self.check_limits()?;
         for (field, text) in [("title", &self.title), ("body", &self.body)] {
             if text.trim().is_empty() {
                 return Err(Refusal::invalid(field, format!("the {field} is empty")));

@@ -23,6 +23,16 @@ pub struct Unusable {
     pub remedy: Option<Remedy>,
 }
 
+/// Why a recipient has no text.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfilled<'a> {
+    /// The cell of this column is empty, and its place has no default.
+    #[error("the list has no {0} for this number")]
+    Empty(&'a str),
+    #[error("the message comes out too big for any provider")]
+    TooBig,
+}
+
 impl From<String> for Unusable {
     fn from(message: String) -> Self {
         Self { message, remedy: None }
@@ -47,8 +57,12 @@ impl Template {
         self.0.iter().any(|piece| matches!(piece, Piece::Value { .. }))
     }
 
-    /// Fails with the name of a column whose cell is empty and has no default.
-    pub fn fill<'a>(&'a self, cell: impl Fn(usize) -> &'a str) -> Result<Cow<'a, str>, &'a str> {
+    /// Each value's bytes are taken from `room`, since a short text can repeat a long cell many times.
+    pub fn fill<'a>(
+        &'a self,
+        cell: impl Fn(usize) -> &'a str,
+        room: &mut usize,
+    ) -> Result<Cow<'a, str>, Unfilled<'a>> {
         if let [Piece::Text(text)] = &self.0[..] {
             return Ok(text.into());
         }
@@ -58,7 +72,8 @@ impl Template {
                 Piece::Text(text) => filled.push_str(text),
                 Piece::Value { name, column, default, is_url_encoded } => {
                     let value = Some(cell(*column)).filter(|value| !value.trim().is_empty());
-                    let value = value.or(default.as_deref()).ok_or(name.as_str())?;
+                    let value = value.or(default.as_deref()).ok_or(Unfilled::Empty(name))?;
+                    *room = room.checked_sub(value.len()).ok_or(Unfilled::TooBig)?;
                     if *is_url_encoded {
                         filled.extend(percent_encoding::utf8_percent_encode(
                             value,
@@ -105,9 +120,14 @@ fn next_part(text: &str) -> (&str, Option<&str>) {
     split_outside_quotes(text, "|").map_or((text.trim(), None), |(part, rest)| (part.trim(), Some(rest)))
 }
 
+/// It reads only as far as the separator, and each byte once, which keeps parsing linear.
 fn split_outside_quotes<'a>(text: &'a str, separator: &str) -> Option<(&'a str, &'a str)> {
-    let (at, _) =
-        text.match_indices(separator).find(|(at, _)| text[..*at].matches('"').count().is_multiple_of(2))?;
+    let bytes = text.as_bytes();
+    let mut is_quoted = false;
+    let at = (0..bytes.len()).find(|&at| {
+        is_quoted ^= bytes[at] == b'"';
+        !is_quoted && bytes[at..].starts_with(separator.as_bytes())
+    })?;
     Some((&text[..at], &text[at + separator.len()..]))
 }
 
@@ -127,9 +147,9 @@ mod tests {
         let column = |name: &str| if name == "First name" { Ok(0) } else { Err(format!("no {name}").into()) };
         Template::parse(template, column)
             .map_err(|unusable| unusable.message)?
-            .fill(|_| value)
+            .fill(|_| value, &mut 100)
             .map(Into::into)
-            .map_err(|name| format!("empty {name}"))
+            .map_err(|unfilled| unfilled.to_string())
     }
 
     #[test]
@@ -140,7 +160,8 @@ mod tests {
             ("{{ First name|default('') }}.", "", Ok(".")),
             ("?n={{ First name | urlencode }}", "A&B", Ok("?n=A%26B")),
             (r#"{{ "{{" }} {"a":{"b":1}}"#, "", Ok(r#"{{ {"a":{"b":1}}"#)),
-            ("{{ First name }}", "", Err("empty First name")),
+            ("{{ First name }}", "", Err("has no First name")),
+            ("{{ First name }}{{ First name }}", &"x".repeat(51), Err("too big")),
             ("{{ age }}", "", Err("no age")),
             ("{{ First name", "", Err("not closed")),
             ("{{ First name | upper }}", "", Err("not a filter")),
@@ -151,6 +172,13 @@ mod tests {
                 other => panic!("{template}: {other:?}"),
             }
         }
+    }
+
+    /// Counting the quotes afresh at each `}}` would take hours.
+    #[test]
+    fn a_quote_that_is_never_closed_is_read_once() {
+        let template = format!("{{{{\"{}", "}}".repeat(3_000_000));
+        assert!(fill(&template, "").unwrap_err().contains("not closed"));
     }
 
     proptest! {

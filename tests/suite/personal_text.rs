@@ -1,18 +1,26 @@
 //! Text from a list's columns, and languages.
 
 use fanfare::{
-    Provider,
-    model::{CampaignId, Counts, State},
+    Provider, Refusal,
+    campaign::{self, NewCampaign},
+    message::NewMessage,
+    model::{CampaignId, Content, Counts, State, Translation},
     upkeep::number,
 };
 use fanfare_sandbox::Population;
+use serde_json::json;
 
 use crate::harness::{
     Db, on_both,
     rig::{Rig, all_accepted},
 };
 
-on_both!(each_gets_their_own_text_exactly_as_written, huawei_batches_those_whose_text_is_the_same);
+on_both!(
+    each_gets_their_own_text_exactly_as_written,
+    huawei_batches_those_whose_text_is_the_same,
+    content_past_a_limit_is_refused_by_its_field,
+    a_campaign_stored_before_the_limits_is_still_sent
+);
 
 impl Rig {
     fn list(&self, header: &str, cells: impl Fn(usize) -> String) {
@@ -75,4 +83,76 @@ async fn huawei_batches_those_whose_text_is_the_same(db: Db) {
     let mut requests: Vec<_> = rig.sandbox.tally().log.into_iter().map(describe).collect();
     requests.sort();
     assert_eq!(requests, [(300, false), (600, true)]);
+}
+
+async fn content_past_a_limit_is_refused_by_its_field(db: Db) {
+    let rig = Rig::new(db, 1, &[(1, "fcm")]).await;
+    let field_of = |refusal: Option<Refusal>| match refusal {
+        Some(Refusal::Invalid { field, message, .. }) if message.contains("the limit is") => field,
+        other => panic!("{other:?}"),
+    };
+    let many = |count: usize, value: serde_json::Value| {
+        serde_json::Value::from_iter((0..count).map(|key| (key.to_string(), value.clone())))
+    };
+    let translations = |count, bytes| many(count, json!({"title": "T", "body": "b".repeat(bytes)}));
+    let long = "x".repeat(16_385);
+    for (field, value) in [
+        ("title", json!(long)),
+        ("body", json!(format!("{{{{\"{}", "}}".repeat(1_000_000)))),
+        ("link", json!(long)),
+        ("data", many(2, json!(long))),
+        ("data", many(1001, json!(""))),
+        ("image", json!(long)),
+        ("language_column", json!(long)),
+        ("translations", translations(501, 1)),
+        ("translations", translations(1, 16_385)),
+        ("translations", translations(400, 3000)),
+    ] {
+        let mut request = json!({"title": "Hello", "body": "World"});
+        request[field] = value;
+        let new: NewCampaign = serde_json::from_value(request.clone()).unwrap();
+        assert_eq!(field_of(new.check(&rig.fanfare).err()), field);
+
+        if ["title", "body", "link", "data"].contains(&field) {
+            request["id"] = json!("code-1");
+            request["to"] = json!(Population::number(0));
+            let new: NewMessage = serde_json::from_value(request).unwrap();
+            assert_eq!(field_of(new.check(&rig.fanfare).err()), field);
+        }
+    }
+    let most = json!({"title": "T", "body": "B", "language_column": "lang", "translations": translations(500, 2000)});
+    assert!(serde_json::from_value::<NewCampaign>(most).unwrap().check(&rig.fanfare).is_ok());
+}
+
+async fn a_campaign_stored_before_the_limits_is_still_sent(db: Db) {
+    let rig = Rig::new(db, 2, &[(1, "fcm")]).await;
+    rig.list("lang", |index| ["7", "en"][index].into());
+    rig.run("campaign create --file list.csv --now --title Hello --body World").await;
+    let id = CampaignId(1);
+    let translation = Translation { title: "Translated".into(), body: "World".into() };
+    let content = Content {
+        title: format!("Hello {{{{ lang{} }}}}", " ".repeat(20_000)),
+        body: "World".into(),
+        data: [("lang".into(), "is {{ lang }}".into())].into(),
+        language_column: Some("lang".into()),
+        translations: (0..600).map(|language| (language.to_string(), translation.clone())).collect(),
+        ..Content::default()
+    };
+    let mut tx = rig.fanfare.store.begin().await.unwrap();
+    let mut stored = tx.lock_campaign(id).await.unwrap().unwrap();
+    stored.status.version = 2;
+    tx.add_content(id, 2, &content, &[]).await.unwrap();
+    tx.save_status(id, &stored.status).await.unwrap();
+    tx.commit().await.unwrap();
+    assert_eq!(campaign::preview(&rig.fanfare, stored.list_id, &content).await.unwrap().len(), 2);
+
+    let _daemon = rig.start();
+    assert_eq!(rig.finished(id).await, all_accepted(2));
+    let describe = |entry: fanfare_sandbox::Entry| {
+        let message = &entry.body["message"];
+        format!("{} {}", message["notification"]["title"], message["data"]["lang"])
+    };
+    let mut sent: Vec<_> = rig.sandbox.tally().log.into_iter().map(describe).collect();
+    sent.sort();
+    assert_eq!(sent, [r#""Hello en" "is en""#, r#""Translated" "is 7""#]);
 }

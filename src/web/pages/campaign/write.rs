@@ -132,6 +132,7 @@ impl Preview {
         let (name, app) = fanfare.config.app(form.given("app"))?;
         let attempt = async {
             let content = typed::content(form, &Content::default())?;
+            content.check_limits()?;
             let phone = Phone::for_list(fanfare, name, list, &content).await?;
             // A part that has not been written yet is no mistake while somebody is still typing.
             let or_dash = |text: String| if text.is_empty() { "-".into() } else { text };
