@@ -17,6 +17,7 @@ mod limits;
 mod lines;
 pub mod msisdn;
 mod numbers;
+mod parts;
 mod preview;
 pub mod sort;
 mod source;

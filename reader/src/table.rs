@@ -81,7 +81,7 @@ impl Table {
                 (Rows { rows: Box::new(text), meter: Some(meter), watcher, seen: 0 }, Vec::new(), None)
             }
             Content::Workbook(input) => {
-                let mut workbook = Workbook::open(input, &meter)?;
+                let mut workbook = Workbook::open(input, &meter, &*watcher)?;
                 let likeness = |cell: &str| Likeness::of(cell, region.as_ref());
                 let sheet = workbook.choose(options.sheet.as_deref(), likeness)?;
                 let sheets = workbook.sheets.clone();

@@ -12,8 +12,9 @@ use std::{
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use crate::{
-    Unreadable, limits,
+    Unreadable, Watcher, limits,
     msisdn::Likeness,
+    parts,
     source::{Input, Meter, read_error},
     table::Row,
 };
@@ -29,12 +30,12 @@ pub(crate) struct Workbook {
 }
 
 impl Workbook {
-    pub fn open(input: Input, meter: &Meter) -> anyhow::Result<Self> {
+    pub fn open(input: Input, meter: &Meter, watcher: &dyn Watcher) -> anyhow::Result<Self> {
         // An archive's index is at its end, which a pipe cannot seek to.
         let mut file = tempfile::tempfile()?;
         let size = io::copy(&mut input.take(limits::WORKBOOK_BYTES.0 + 1), &mut file).map_err(read_error)?;
         limits::WORKBOOK_BYTES.check(size)?;
-        check_parts(&file, meter.read())?;
+        parts::measure(&file, meter.read(), watcher)?;
         file.rewind()?;
 
         let xlsx = Xlsx::new(BufReader::new(file)).map_err(Unreadable::damaged)?;
@@ -119,27 +120,6 @@ impl Workbook {
         }
         Ok(())
     }
-}
-
-/// Refuses an archive that is no workbook, or that would unpack to too much.
-fn check_parts(file: &File, packed: u64) -> Result<(), Unreadable> {
-    let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(Unreadable::damaged)?;
-    let mut is_workbook = false;
-    let mut unpacked = 0_u64;
-    for index in 0..archive.len() {
-        let part = archive.by_index_raw(index).map_err(Unreadable::damaged)?;
-        let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
-        is_workbook |= name.ends_with("workbook.xml");
-        unpacked = unpacked.saturating_add(part.size());
-        if !name.contains("worksheets") {
-            limits::WORKBOOK_TEXT_BYTES.check(part.size())?;
-        }
-    }
-    if !is_workbook {
-        return Err(Unreadable::Format("a zip archive or another kind of document"));
-    }
-    limits::WORKBOOK_BYTES.check(unpacked)?;
-    limits::check_packing(packed, unpacked)
 }
 
 fn text_of(value: &DataRef) -> Option<String> {

@@ -124,6 +124,57 @@ fn a_file_past_a_limit_is_refused() {
     assert!(refusal(member.finish().unwrap().repeat(100)).to_string().contains("200 times its size"));
 }
 
+/// A workbook of one sheet, whose first row has a number and then `cells`.
+pub fn workbook(cells: &str, strings: &str, styles: &str) -> Vec<u8> {
+    let relationship = |kind: &str, target: &str| {
+        format!(
+            r#"<Relationships><Relationship Id="r" Type="x/relationships/{kind}" Target="{target}"/></Relationships>"#
+        )
+    };
+    let number = r#"<c t="inlineStr"><is><t>+33612345601</t></is></c>"#;
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, text) in [
+        ("_rels/.rels", relationship("officeDocument", "xl/workbook.xml")),
+        ("xl/_rels/workbook.xml.rels", relationship("worksheet", "any/Name.bin")),
+        ("xl/workbook.xml", r#"<workbook><sheets><sheet name="One" r:id="r"/></sheets></workbook>"#.into()),
+        (
+            "xl/any/Name.bin",
+            format!("<worksheet><sheetData><row>{number}{cells}</row></sheetData></worksheet>"),
+        ),
+        ("xl/sharedStrings.xml", format!("<sst>{strings}</sst>")),
+        ("xl/styles.xml", format!("<styleSheet>{styles}</styleSheet>")),
+        ("xl/media/picture.bmp", "\0".repeat(2 << 20)),
+    ] {
+        let stored =
+            zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+        archive.start_file(name, stored).unwrap();
+        archive.write_all(text.as_bytes()).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_workbook_that_would_fill_the_memory_is_refused_before_it_is_loaded() {
+    let inline = |text: &str| workbook(&format!(r#"<c t="inlineStr"><is>{text}</is></c>"#), "", "");
+    let long = "x".repeat(2 << 20);
+    let copied = format!(r#"<numFmts><numFmt numFmtId="200" formatCode="{}"/></numFmts>"#, &long[..500_000]);
+    for (file, words) in [
+        (inline(&format!("<t>{long}</t>")), "over 1 MiB"),
+        (inline(&"<r><t>in pieces</t></r>".repeat(50_000)), "over 1 MiB"),
+        (inline(&format!("<t><![CDATA[{}]]></t>", "</t></is></c>".repeat(100_000))), "over 1 MiB"),
+        (inline(&"<r>".repeat(100)), "nested"),
+        (workbook("", &format!("<si><t>{long}</t></si>"), ""), "over 1 MiB"),
+        (workbook("", &"<si/>".repeat(5_000_001), ""), "5,000,000 different texts"),
+        (workbook("", "", &format!("{copied}<cellXfs>{}</cellXfs>", "<xf/>".repeat(600))), "512 MiB"),
+    ] {
+        let refusal = refusal(file).to_string();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+
+    let unusual = inline(r#"<!-- it's > --><?a " ?><t a='">'><![CDATA[<b>"]]></t >"#);
+    assert_eq!(read(Source::bytes("list", unusual), &in_region("FR")).unwrap()[0].row.cell(1), "<b>\"");
+}
+
 /// A region, and one of its mobile numbers in each of the standard formats, with E.164 first.
 fn mobiles() -> impl Strategy<Value = (String, [String; 4])> {
     let mut regions: Vec<_> = PLANS.get_supported_regions().collect();
