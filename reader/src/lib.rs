@@ -8,6 +8,7 @@
 //! A bad row is rejected with its line and cause, and never fails the file. A file that could be read
 //! in two ways is [`Unreadable`] until an option says which. Memory does not grow with the rows.
 
+mod budget;
 mod console;
 pub mod date;
 mod formula;

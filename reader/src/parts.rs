@@ -90,6 +90,7 @@ pub(crate) fn measure(file: &File, packed: u64, watcher: &dyn Watcher) -> anyhow
         }
         scan(part, size, kind, &mut held, watcher)?;
     }
+    limits::WORKBOOK_MEMORY.check(held.memory())?;
     Ok(held.memory())
 }
 

@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
-use crate::{Msisdn, Options, Row, Source, Unreadable, layout::Layout, numbers::Tally, table::Table};
+use crate::{
+    Msisdn, Options, Row, Source, Unreadable, Watcher, layout::Layout, numbers::Tally, table::Table,
+};
 
 const ROWS: usize = 20;
 
@@ -30,10 +32,10 @@ pub struct PreviewRow {
     pub cause: Option<String>,
 }
 
-/// Reads only the start of the file, and blocks while it does. A file that is [`Unreadable`] still
+/// Reads only the first rows, and blocks while it does. A file that is [`Unreadable`] still
 /// has a preview, with as much in it as could be read.
-pub fn preview(source: Source, options: &Options) -> anyhow::Result<Preview> {
-    let table = match Table::open(source, options, ()) {
+pub fn preview(source: Source, options: &Options, watcher: impl Watcher) -> anyhow::Result<Preview> {
+    let table = match Table::open(source, options, watcher) {
         Ok(table) => table,
         Err(error) => {
             let unreadable = error.downcast()?;

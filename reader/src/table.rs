@@ -17,6 +17,7 @@ use crate::{
 
 const SAMPLE_ROWS: usize = 1000;
 const SAMPLE_CELLS: usize = 50_000;
+const SAMPLE_BYTES: usize = 8 << 20;
 const ROWS_PER_REPORT: u64 = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
@@ -35,6 +36,11 @@ impl Row {
         let mut cells: Vec<_> = cells.into_iter().map(|cell| tidy(cell.as_ref())).collect();
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         Self { line, cells }
+    }
+
+    /// About how many bytes it holds on the heap.
+    pub(crate) fn weight(&self) -> usize {
+        self.cells.capacity() * size_of::<String>() + self.cells.iter().map(String::len).sum::<usize>()
     }
 
     pub fn cell(&self, column: usize) -> &str {
@@ -92,11 +98,14 @@ impl Table {
 
         let mut sample = Vec::new();
         let mut cells = 0;
+        let mut bytes = 0;
         while sample.len() < SAMPLE_ROWS
             && cells < SAMPLE_CELLS
+            && bytes < SAMPLE_BYTES
             && let Some(row) = rest.next().transpose()?
         {
             cells += row.cells.len();
+            bytes += row.weight();
             sample.push(row);
         }
         if sample.is_empty() {

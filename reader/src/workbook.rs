@@ -12,7 +12,9 @@ use std::{
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use crate::{
-    Unreadable, Watcher, limits,
+    Unreadable, Watcher,
+    budget::{self, Share},
+    limits,
     msisdn::Likeness,
     parts,
     source::{Input, Meter, read_error},
@@ -22,11 +24,14 @@ use crate::{
 /// How many rows of each sheet are searched for numbers.
 const SAMPLE_ROWS: usize = 200;
 const ROWS_PER_BATCH: usize = 512;
+const BYTES_PER_BATCH: usize = 1 << 20;
 
 pub(crate) struct Workbook {
     xlsx: Xlsx<BufReader<File>>,
     /// The sheets that a person would see.
     pub sheets: Vec<String>,
+    /// Last, so that it goes back only when the memory is free.
+    _share: Share,
 }
 
 impl Workbook {
@@ -35,7 +40,8 @@ impl Workbook {
         let mut file = tempfile::tempfile()?;
         let size = io::copy(&mut input.take(limits::WORKBOOK_BYTES.0 + 1), &mut file).map_err(read_error)?;
         limits::WORKBOOK_BYTES.check(size)?;
-        parts::measure(&file, meter.read(), watcher)?;
+        let memory = parts::measure(&file, meter.read(), watcher)?;
+        let share = budget::WORKBOOKS.take(memory, watcher)?;
         file.rewind()?;
 
         let xlsx = Xlsx::new(BufReader::new(file)).map_err(Unreadable::damaged)?;
@@ -43,7 +49,7 @@ impl Workbook {
             .sheets_metadata()
             .iter()
             .filter(|sheet| sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible);
-        Ok(Self { sheets: shown.map(|sheet| sheet.name.clone()).collect(), xlsx })
+        Ok(Self { sheets: shown.map(|sheet| sheet.name.clone()).collect(), xlsx, _share: share })
     }
 
     /// The sheet of that name or position, or else the only one that holds numbers.
@@ -82,9 +88,15 @@ impl Workbook {
         let (sender, batches) = mpsc::sync_channel(2);
         let reading = thread::spawn(move || {
             let mut batch = Vec::new();
+            let mut bytes = 0;
             self.read(&sheet, |row| {
+                bytes += row.weight();
                 batch.push(row);
-                batch.len() < ROWS_PER_BATCH || sender.send(std::mem::take(&mut batch)).is_ok()
+                if batch.len() < ROWS_PER_BATCH && bytes < BYTES_PER_BATCH {
+                    return true;
+                }
+                bytes = 0;
+                sender.send(std::mem::take(&mut batch)).is_ok()
             })?;
             Ok(batch)
         });

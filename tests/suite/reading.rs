@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io::Write, path::PathBuf};
 
 use fanfare::{Msisdn, cli, model::Explain};
-use fanfare_reader::{NumberRow, Numbers, Options, Source, Unreadable, msisdn::Fault};
+use fanfare_reader::{NumberRow, Numbers, Options, Source, Table, Unreadable, Watcher, msisdn::Fault};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use rlibphonenumber::{PHONE_NUMBER_UTIL as PLANS, PhoneNumberFormat, PhoneNumberType};
 use serde::Deserialize;
@@ -72,7 +72,7 @@ fn the_option_that_a_refusal_names_settles_it() {
     ];
     for (name, option, value, first) in cases {
         let preview =
-            |options| fanfare_reader::preview(Source::path(&fixture(name)).unwrap(), &options).unwrap();
+            |options| fanfare_reader::preview(Source::path(&fixture(name)).unwrap(), &options, ()).unwrap();
         assert_eq!(preview(Options::default()).unreadable.unwrap().option(), Some(option), "{name}");
 
         let settled = preview(serde_json::from_value(serde_json::json!({ option: value })).unwrap());
@@ -82,9 +82,12 @@ fn the_option_that_a_refusal_names_settles_it() {
 
 #[test]
 fn a_workbooks_other_cells_read_as_they_are_shown() {
-    let preview =
-        fanfare_reader::preview(Source::path(&fixture("vn-numeric-cells.xlsx")).unwrap(), &in_region("VN"))
-            .unwrap();
+    let preview = fanfare_reader::preview(
+        Source::path(&fixture("vn-numeric-cells.xlsx")).unwrap(),
+        &in_region("VN"),
+        (),
+    )
+    .unwrap();
     assert_eq!((preview.sheet.as_deref(), preview.sheets.len(), preview.column), (Some("June"), 3, Some(3)));
     assert_eq!(preview.rows[0].row.cells, ["", "An", "84912345601", "2025-03-14", "0.3"]);
 }
@@ -173,6 +176,42 @@ fn a_workbook_that_would_fill_the_memory_is_refused_before_it_is_loaded() {
 
     let unusual = inline(r#"<!-- it's > --><?a " ?><t a='">'><![CDATA[<b>"]]></t >"#);
     assert_eq!(read(Source::bytes("list", unusual), &in_region("FR")).unwrap()[0].row.cell(1), "<b>\"");
+}
+
+#[test]
+fn workbooks_that_do_not_fit_in_memory_together_take_turns() {
+    struct Impatient;
+    impl Watcher for Impatient {
+        fn report(&self, step: &str, _: u64, _: Option<u64>) -> anyhow::Result<()> {
+            anyhow::ensure!(!step.starts_with("waiting"), "gave up {step}");
+            Ok(())
+        }
+    }
+    // Its styles count for over half of the budget, and it has too many rows to be read ahead to its end.
+    let format =
+        format!(r#"<numFmts><numFmt numFmtId="200" formatCode="{}"/></numFmts>"#, "0".repeat(500_000));
+    let styles = format!("{format}<cellXfs>{}</cellXfs>", "<xf/>".repeat(260));
+    let file = workbook(&"</row><row><c><v>33612345602</v></c>".repeat(5000), "", &styles);
+    let heavy = || Source::bytes("heavy", file.clone());
+    let options = in_region("FR");
+
+    let first = Table::open(heavy(), &options, ()).unwrap();
+    let error = Table::open(heavy(), &options, Impatient).err().unwrap();
+    assert_eq!(error.to_string(), "gave up waiting for other workbooks");
+    std::thread::scope(|scope| {
+        let second = scope.spawn(|| read(heavy(), &options).unwrap().len());
+        assert_eq!(read(Source::bytes("light", workbook("", "", "")), &options).unwrap().len(), 1);
+        drop(first);
+        assert_eq!(second.join().unwrap(), 5001);
+    });
+}
+
+#[test]
+fn the_sample_of_a_file_with_long_rows_is_small() {
+    let file = format!("+33612345601,{}\n", "a".repeat(60_000)).repeat(200);
+    let table = Table::open(Source::bytes("list", file), &Options::default(), ()).unwrap();
+    assert!(table.sample.len() < 150);
+    assert_eq!(table.rows().count(), 200);
 }
 
 /// A region, and one of its mobile numbers in each of the standard formats, with E.164 first.

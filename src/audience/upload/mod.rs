@@ -11,8 +11,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use fanfare_reader::{Options, Preview};
+use fanfare_reader::{Options, Preview, Watcher};
 use futures::{Stream, TryStreamExt};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 pub use self::jobs::{
     ImportDevices, ImportList, ImportOptOuts, import_devices, import_list, import_opt_outs,
@@ -20,6 +22,7 @@ pub use self::jobs::{
 pub(crate) use self::search::may_hold;
 use crate::{
     Fanfare, Refusal,
+    jobs::Cancelled,
     model::{Upload, UploadId},
     store::Unwanted,
 };
@@ -30,6 +33,18 @@ pub const LARGEST: i64 = 4 << 30;
 const LONGEST_NAME: usize = 200;
 /// An upload that nobody has imported by then counts as abandoned.
 const KEPT: Duration = Duration::from_hours(24);
+
+/// Each preview has a thread, a sample and perhaps a temporary file. Those that wait here have none.
+static PREVIEWS: Semaphore = Semaphore::const_new(4);
+
+/// Stops a read that nobody is waiting for any more.
+struct UntilCancelled(CancellationToken);
+
+impl Watcher for UntilCancelled {
+    fn report(&self, _: &str, _: u64, _: Option<u64>) -> anyhow::Result<()> {
+        if self.0.is_cancelled() { Err(Cancelled.into()) } else { Ok(()) }
+    }
+}
 
 /// Stores a file as it arrives. One that breaks off can never be imported.
 pub async fn store(
@@ -92,9 +107,17 @@ pub async fn find(fanfare: &Fanfare, id: UploadId) -> anyhow::Result<Upload> {
 
 /// The first rows, as an import with these options would read them.
 pub async fn preview(fanfare: &Fanfare, id: UploadId, options: &Options) -> anyhow::Result<Preview> {
+    let turn = PREVIEWS.acquire().await?;
     let source = reader::source(fanfare, id).await?;
     let options = fanfare.config.reading(options);
-    tokio::task::spawn_blocking(move || fanfare_reader::preview(source, &options)).await?
+    let cancellation = CancellationToken::new();
+    let _cancel_on_drop = cancellation.clone().drop_guard();
+    tokio::task::spawn_blocking(move || {
+        // The thread can outlive the request, so it is the one to hold the turn.
+        let _turn = turn;
+        fanfare_reader::preview(source, &options, UntilCancelled(cancellation))
+    })
+    .await?
 }
 
 /// Deletes an upload, if it is there.
