@@ -1,6 +1,10 @@
 //! A campaign's content, made ready to give each recipient their own text in their own language.
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use fanfare_providers::{Message, Payload, PayloadError, PayloadTemplate, Settings};
 
@@ -77,6 +81,12 @@ impl CompiledContent {
     /// Whether recipients' rows matter.
     pub fn is_personal(&self) -> bool {
         self.language_column.is_some() || self.fallback.iter().chain(&*self.shared).any(Template::is_personal)
+    }
+
+    /// The positions of the cells that any language uses.
+    pub fn columns(&self) -> BTreeSet<usize> {
+        let places = self.wordings().flatten().chain(&*self.shared).flat_map(Template::columns);
+        places.chain(self.language_column).filter(|&column| column != NUMBER_COLUMN).collect()
     }
 
     /// Each language's texts with a stand-in for every value, which is a URL so that it can be a whole link.

@@ -34,7 +34,8 @@ pub async fn preview(fanfare: &Fanfare, list: ListId, content: &Content) -> anyh
         let filled = compiled.content_for(content, RecipientRow { msisdn, cells: cells.as_deref() });
         Example { msisdn, reason: filled.clone().err(), content: filled.ok() }
     };
-    Ok(fanfare.store.rows_after(list, Msisdn::BEFORE_ALL, ROWS).await?.into_iter().map(example).collect())
+    let rows = fanfare.store.rows_after(list, Msisdn::BEFORE_ALL, ROWS, &compiled.columns()).await?;
+    Ok(rows.into_iter().map(example).collect())
 }
 
 /// Refuses a column that the list lacks, and tries personal text on every row.
@@ -51,10 +52,11 @@ pub(super) async fn find_unrenderable(
     let composer = |settings| Composer::new(compiled.clone(), &settings, &model);
     let composers: Vec<_> = fanfare.config.app(Some(app))?.1.settings().map(composer).collect();
 
+    let columns = compiled.columns();
     let mut unrenderable = BTreeMap::<String, u64>::new();
     let mut after = compiled.is_personal().then_some(Msisdn::BEFORE_ALL);
     while let Some(from) = after {
-        let rows = fanfare.store.rows_after(list, from, PAGE).await?;
+        let rows = fanfare.store.rows_after(list, from, PAGE, &columns).await?;
         after = rows.last().map(|(msisdn, _)| *msisdn);
         for (msisdn, cells) in &rows {
             let row = RecipientRow { msisdn: *msisdn, cells: cells.as_deref() };
@@ -77,9 +79,11 @@ impl Campaign {
     /// The message as `to` would get it or, for a number that is not on the list, as the first who can.
     pub(super) async fn message_to(&self, fanfare: &Fanfare, to: Option<Msisdn>) -> anyhow::Result<Message> {
         let compiled = self.compile(fanfare).await?;
-        let mut rows = fanfare.store.rows_after(self.list_id, Msisdn(to.map_or(0, |to| to.0 - 1)), 1).await?;
+        let columns = compiled.columns();
+        let mut rows =
+            fanfare.store.rows_after(self.list_id, Msisdn(to.map_or(0, |to| to.0 - 1)), 1, &columns).await?;
         rows.retain(|(msisdn, _)| Some(*msisdn) == to);
-        rows.extend(fanfare.store.rows_after(self.list_id, Msisdn::BEFORE_ALL, PAGE).await?);
+        rows.extend(fanfare.store.rows_after(self.list_id, Msisdn::BEFORE_ALL, PAGE, &columns).await?);
         let content = rows
             .iter()
             .find_map(|(msisdn, cells)| {

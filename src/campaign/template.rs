@@ -57,6 +57,14 @@ impl Template {
         self.0.iter().any(|piece| matches!(piece, Piece::Value { .. }))
     }
 
+    /// The column of each place.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().filter_map(|piece| match piece {
+            Piece::Value { column, .. } => Some(*column),
+            Piece::Text(_) => None,
+        })
+    }
+
     /// Each value's bytes are taken from `room`, since a short text can repeat a long cell many times.
     pub fn fill<'a>(
         &'a self,

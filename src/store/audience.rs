@@ -1,11 +1,11 @@
 //! Recipients and devices, as sending reads and retires them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use bytes::Bytes;
 
 use super::{
-    Result, Store, Tx,
+    Pools, Result, Store, Tx,
     devices::numbers_json,
     query::{Query, json},
     sql,
@@ -24,6 +24,42 @@ pub struct Target {
     pub device: DeviceId,
     pub provider: Provider,
     pub token: Bytes,
+}
+
+/// A query that has, between two texts, a recipient's cells with only some columns sure to be filled.
+///
+/// `$1` is the [`mask`] of those columns. The others come empty, so each cell keeps its position. A short row
+/// comes whole, since that costs less than parsing it.
+macro_rules! with_cells {
+    ($store:expr, $before:literal, $after:literal) => {
+        match $store.0.pools {
+            Pools::Sqlite { .. } => concat!(
+                $before,
+                " CASE WHEN octet_length(cells) <= 512 THEN cells ELSE (
+                     SELECT json_group_array(CASE substr($1, cell.key + 1, 1) WHEN '1' THEN cell.value ELSE '' END)
+                     FROM json_each(cells) AS cell WHERE cell.key < length($1)
+                 ) END ",
+                $after
+            ),
+            Pools::Postgres(_) => concat!(
+                $before,
+                " CASE WHEN octet_length(cells) <= 512 THEN cells ELSE (
+                     SELECT CAST(array_to_json(array_agg(
+                         CASE substr($1, CAST(place AS INT), 1) WHEN '1' THEN cell ELSE '' END ORDER BY place
+                     )) AS TEXT)
+                     FROM json_array_elements_text(CAST(cells AS JSON)) WITH ORDINALITY AS each_cell (cell, place)
+                     WHERE place <= length($1)
+                 ) END ",
+                $after
+            ),
+        }
+    };
+}
+
+/// A digit for each column up to the last that is wanted: `001` for the third alone.
+fn mask(columns: &BTreeSet<usize>) -> String {
+    let width = columns.last().map_or(0, |last| last + 1);
+    (0..width).map(|column| if columns.contains(&column) { '1' } else { '0' }).collect()
 }
 
 fn device_clock() -> Query {
@@ -56,32 +92,51 @@ impl Store {
         Ok(numbers)
     }
 
-    /// The next recipients of a list, each with their other cells.
+    /// The next recipients of a list, each with their cells. Those outside `columns` may be left out.
     pub async fn rows_after(
         &self,
         list: ListId,
         after: Msisdn,
         limit: usize,
+        columns: &BTreeSet<usize>,
     ) -> Result<Vec<(Msisdn, Option<String>)>> {
-        sql!("SELECT msisdn, cells FROM recipients WHERE list_id = $1 AND msisdn > $2 ORDER BY msisdn LIMIT $3", list, after, limit).all(self).await
+        let text = with_cells!(
+            self,
+            "SELECT msisdn,",
+            "FROM (
+                 SELECT msisdn, cells FROM recipients WHERE list_id = $2 AND msisdn > $3 ORDER BY msisdn LIMIT $4
+             ) AS page"
+        );
+        let mut rows: Vec<(Msisdn, _)> = sql!(text, mask(columns), list, after, limit).all(self).await?;
+        rows.sort_unstable_by_key(|(msisdn, _)| *msisdn);
+        Ok(rows)
     }
 
-    /// The other cells of those of `numbers` that have any.
-    pub async fn cells(&self, list: ListId, numbers: &[Msisdn]) -> Result<HashMap<Msisdn, String>> {
+    /// The cells of those of `numbers` that have any. Those outside `columns` may be left out.
+    pub async fn cells(
+        &self,
+        list: ListId,
+        numbers: &[Msisdn],
+        columns: &BTreeSet<usize>,
+    ) -> Result<HashMap<Msisdn, String>> {
         // The cells are JSON, and so hold no line break.
-        let lines = sql!(
-            "SELECT string_agg((SELECT msisdn || ' ' || cells FROM recipients
-                                WHERE list_id = $1 AND msisdn = CAST(value AS BIGINT)), '\n')
-             FROM json_each($2)",
-            list,
-            numbers_json(numbers)
+        let text = with_cells!(
+            self,
+            "SELECT string_agg((SELECT msisdn || ' ' ||",
+            "FROM recipients WHERE list_id = $2 AND msisdn = CAST(number.value AS BIGINT)), '\n')
+             FROM json_each($3) AS number"
         );
-        let lines: Option<String> = lines.value(self).await?;
         let row = |line: &str| {
             line.split_once(' ')
                 .and_then(|(number, cells)| Some((Msisdn(number.parse().ok()?), cells.into())))
         };
-        Ok(lines.iter().flat_map(|lines| lines.split('\n')).filter_map(row).collect())
+        let mut cells = HashMap::new();
+        for numbers in numbers.chunks(NUMBERS_PER_LOOK_UP) {
+            let lines: Option<String> =
+                sql!(text, mask(columns), list, numbers_json(numbers)).value(self).await?;
+            cells.extend(lines.iter().flat_map(|lines| lines.split('\n')).filter_map(row));
+        }
+        Ok(cells)
     }
 
     /// The active devices of `numbers` in key order, without those that moved after `device_clock`.

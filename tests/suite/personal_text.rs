@@ -1,8 +1,8 @@
 //! Text from a list's columns, and languages.
 
 use fanfare::{
-    Provider, Refusal,
-    campaign::{self, NewCampaign},
+    Msisdn, Provider, Refusal,
+    campaign::{self, CompiledContent, NewCampaign},
     message::NewMessage,
     model::{CampaignId, Content, Counts, State, Translation},
     upkeep::number,
@@ -19,7 +19,8 @@ on_both!(
     each_gets_their_own_text_exactly_as_written,
     huawei_batches_those_whose_text_is_the_same,
     content_past_a_limit_is_refused_by_its_field,
-    a_campaign_stored_before_the_limits_is_still_sent
+    a_campaign_stored_before_the_limits_is_still_sent,
+    only_the_columns_that_the_text_uses_are_loaded
 );
 
 impl Rig {
@@ -155,4 +156,38 @@ async fn a_campaign_stored_before_the_limits_is_still_sent(db: Db) {
     let mut sent: Vec<_> = rig.sandbox.tally().log.into_iter().map(describe).collect();
     sent.sort();
     assert_eq!(sent, [r#""Hello en" "is en""#, r#""Translated" "is 7""#]);
+}
+
+async fn only_the_columns_that_the_text_uses_are_loaded(db: Db) {
+    let rig = Rig::new(db, 4, &[(1, "fcm")]).await;
+    let notes = "n".repeat(30_000);
+    rig.list("notes,name,lang,city,code,history", |index| match index {
+        0 => format!("{notes},\"A \"\"Q\"\"\nB\",en,,007,{notes}"),
+        1 => format!("{notes},,ur,لاہور,[1],{notes}"),
+        2 => "short,Cy,en,,null".into(),
+        _ => notes.clone(),
+    });
+    let create = "campaign create --file list.csv --now --title '{{ name }}' --body World --data 'c={{ code }}' \
+                  --language-column lang --translation ur '{{ city }}' '{{ msisdn }}'";
+    assert!(rig.json(create).await["unfit"].to_string().contains("has no name"));
+
+    let store = &rig.fanfare.store;
+    let campaign = rig.campaign(CampaignId(1)).await;
+    let list = store.list(campaign.list_id).await.unwrap().unwrap();
+    let columns = CompiledContent::compile(&campaign.content, Some(&list.summary.columns)).unwrap().columns();
+    let rows = store.rows_after(list.id, Msisdn::BEFORE_ALL, 9, &columns).await.unwrap();
+    let cells = store.cells(list.id, &[0, 1, 2, 3].map(Population::number), &columns).await.unwrap();
+    assert_eq!((rows.len(), cells.len()), (4, 4));
+    assert!(rows.iter().flat_map(|(_, cells)| cells).chain(cells.values()).all(|cells| cells.len() < 100));
+
+    let _daemon = rig.start();
+    assert_eq!(rig.finished(campaign.id).await, Counts { failed: 1, ..all_accepted(3) });
+    let describe = |entry: fanfare_sandbox::Entry| {
+        let message = &entry.body["message"];
+        [&message["notification"]["title"], &message["data"]["c"]]
+            .map(|text| text.as_str().unwrap().to_owned())
+    };
+    let mut sent: Vec<_> = rig.sandbox.tally().log.into_iter().map(describe).collect();
+    sent.sort();
+    assert_eq!(sent, [["A \"Q\"\nB", "007"], ["Cy", "null"], ["لاہور", "[1]"]]);
 }

@@ -14,7 +14,7 @@ use crate::{
 
 pub struct BatchText {
     compiled: CompiledContent,
-    /// Each number's cells, if the text is personal.
+    /// Each number's cells, as far as the text uses them.
     cells: HashMap<Msisdn, String>,
     made_at: Time,
     payloads: Made,
@@ -32,7 +32,7 @@ impl BatchText {
         let _timer = run.stopwatch.start(Stage::Read);
         let compiled = run.compiled.get_or_try_init(|| run.campaign.compile(&run.fanfare)).await?.clone();
         let cells = match compiled.is_personal() {
-            true => store.cells(run.campaign.list_id, &numbers(entries)).await?,
+            true => store.cells(run.campaign.list_id, &numbers(entries), &compiled.columns()).await?,
             false => HashMap::new(),
         };
         let made_at = store.now();
