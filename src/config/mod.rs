@@ -7,6 +7,7 @@ mod rules;
 mod typed;
 mod types;
 mod upkeep;
+mod variables;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -19,6 +20,7 @@ use fanfare_providers::{Network, Settings, apns, fcm, huawei};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
+use self::variables::{BadVariable, Overrides};
 pub use self::{
     database::Database,
     dispatch::Dispatch,
@@ -94,30 +96,35 @@ impl Config {
     }
 
     pub fn load(file: &Path) -> anyhow::Result<Self> {
-        let variables = std::env::vars_os()
+        let variables: HashMap<_, _> = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-            .filter(|(name, _)| !["FANFARE_CONFIG", "FANFARE_LOG"].contains(&name.as_str()));
+            .collect();
+        let overridden = Overrides::among(&variables).names(|_| true);
         let read = || {
             let folder = std::path::absolute(file)?.with_file_name("");
-            Self::parse(&std::fs::read_to_string(file)?, &folder, variables.collect())
+            Self::parse(&std::fs::read_to_string(file)?, &folder, variables)
         };
-        read().with_context(|| format!("cannot use the settings in {}", file.display()))
+        read().map_err(|error| {
+            if error.is::<BadVariable>() {
+                return error;
+            }
+            let overridden = overridden.map(|names| format!(" (overridden by {names})")).unwrap_or_default();
+            error.context(format!("cannot use the settings in {}{overridden}", file.display()))
+        })
     }
 
     /// Reads settings whose relative paths start at `folder`.
     pub fn parse(toml: &str, folder: &Path, variables: HashMap<String, String>) -> anyhow::Result<Self> {
         let credentials = variables.get("CREDENTIALS_DIRECTORY").map(PathBuf::from);
-        let overrides = config::Environment::with_prefix("FANFARE")
-            .prefix_separator("_")
-            .separator("__")
-            .source(Some(variables));
-        let layers = config::Config::builder()
+        let overrides = Overrides::among(&variables);
+        let file = config::Config::builder()
             .add_source(config::File::from_str(types::SHIPPED_TYPES, config::FileFormat::Toml))
-            .add_source(config::File::from_str(toml, config::FileFormat::Toml))
-            .add_source(overrides)
-            .build()?;
+            .add_source(config::File::from_str(toml, config::FileFormat::Toml));
+        let layers = file.clone().add_source(overrides.source()).build()?;
+        let file = file.build()?;
         let is_zone_named = layers.get_string("time_zone").is_ok();
-        let mut config = Self { is_zone_named, ..layers.try_deserialize()? };
+        let read = layers.try_deserialize().map_err(|fault| overrides.blame(fault, &file))?;
+        let mut config = Self { is_zone_named, ..read };
         config.resolve_paths(folder, credentials.as_deref());
         config.check()?;
         Ok(config)

@@ -10,6 +10,7 @@ mod chaos;
 mod clock;
 mod commands;
 mod database_faults;
+mod deployment;
 mod devices;
 mod erasure;
 mod harness;

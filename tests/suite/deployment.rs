@@ -1,0 +1,57 @@
+//! Fanfare in the surroundings that real sites give it.
+
+use crate::harness::{Db, Site};
+
+/// Whether a command succeeded with these variables, and what it wrote to standard error.
+async fn run_with(site: &Site, arguments: &str, variables: &[(&str, &str)]) -> (bool, String) {
+    let output = site.command(arguments).envs(variables.iter().copied()).output().await.unwrap();
+    (output.status.success(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[tokio::test]
+async fn the_variables_that_kubernetes_injects_are_passed_over() {
+    let site = Site::new(Db::Sqlite);
+    let mut command = site.command("campaign list");
+    for service in ["FANFARE", "FANFARE_DB", "FANFARE_REDIS", "FANFARE_DATABASE_READ_ONLY"] {
+        for (suffix, value) in [
+            ("SERVICE_HOST", "127.0.0.1"),
+            ("SERVICE_PORT", "8080"),
+            ("SERVICE_PORT_HTTP_METRICS", "8080"),
+            ("PORT", "tcp://127.0.0.1:8080"),
+            ("PORT_8080_TCP", "tcp://127.0.0.1:8080"),
+            ("PORT_8080_TCP_PROTO", "tcp"),
+            ("PORT_8080_TCP_PORT", "8080"),
+            ("PORT_53_UDP_ADDR", "127.0.0.1"),
+        ] {
+            command.env(format!("{service}_{suffix}"), value);
+        }
+    }
+    let output = command.output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[tokio::test]
+async fn a_mistyped_variable_is_named_as_a_variable() {
+    let site = Site::new(Db::Sqlite);
+    let sound = ("FANFARE_DISPATCH__CHUNKS_IN_FLIGHT", "3");
+    for (name, value) in [
+        ("FANFARE_DATABSE", "sqlite://hush.db"),
+        ("FANFARE_DATABASE", "mysql://u:hush@127.0.0.1:1/db"),
+        ("FANFARE_PORT", "8080"),
+        ("FANFARE_DISPATCH_CHUNK_SIZE", "10"),
+        ("FANFARE_DISPACH__CHUNK_SIZE", "10"),
+        ("FANFARE_DISPATCH__CHUNK", "10"),
+        ("FANFARE_DISPATCH__CHUNK_SIZE", "many"),
+        ("FANFARE_DISPATCH__SERVICE_PORT", "1"),
+        ("FANFARE_APPS__DEMO__FCM__RAET", "10"),
+        ("FANFARE_APPS__DEMMO__FCM__RATE", "10"),
+    ] {
+        let (passed, said) = run_with(&site, "campaign list", &[(name, value), sound]).await;
+        assert!(!passed && said.contains(&format!("the environment variable {name}:")), "{name}: {said}");
+        assert!(!said.contains("fanfare.toml") && !said.contains("hush"), "{said}");
+    }
+
+    site.configure("[dispatch]\ncolour = 'red'");
+    let (_, said) = run_with(&site, "campaign list", &[sound]).await;
+    assert!(said.contains("fanfare.toml") && !said.contains("environment variable"), "{said}");
+}
