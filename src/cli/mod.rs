@@ -18,8 +18,15 @@ mod terminal;
 mod upkeep;
 mod user;
 
-use std::{io, path::PathBuf, process::ExitCode, str::FromStr};
+use std::{
+    env, io,
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{self, ExitCode},
+    str::FromStr,
+};
 
+use anyhow::Context;
 use clap::{
     Args, Parser, Subcommand,
     builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
@@ -30,6 +37,7 @@ use tokio::runtime::Builder;
 
 use crate::{
     Config, Fanfare, Refusal,
+    config::environment,
     model::{Explain, Remedy},
 };
 
@@ -115,16 +123,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    logging::start();
-    // One thread sends ten times a provider's quota, and each further one keeps a heap of its own.
-    // SQLite, imports and password checks have their own threads.
-    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    let runtime = runtime.expect("the system can start threads");
-    let result = runtime.block_on(cli.command.run(&cli.global));
-    // A thread that is blocked on standard input must not keep the process alive.
-    runtime.shutdown_background();
-    match result {
+    match Cli::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -134,7 +133,31 @@ pub fn main() -> ExitCode {
     }
 }
 
+impl Cli {
+    fn run(self) -> anyhow::Result<()> {
+        if self.command.reads_settings() {
+            self.global.adopt_environment()?;
+        }
+        logging::start();
+        // One thread sends ten times a provider's quota, and each further one keeps a heap of its own.
+        // SQLite, imports and password checks have their own threads.
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = runtime.expect("the system can start threads");
+        let result = runtime.block_on(self.command.run(&self.global));
+        // A thread that is blocked on standard input must not keep the process alive.
+        runtime.shutdown_background();
+        result
+    }
+}
+
 impl Command {
+    fn reads_settings(&self) -> bool {
+        !matches!(
+            self,
+            Self::Demo(_) | Self::Sandbox(_) | Self::Init | Self::Completions { .. } | Self::Manual { .. }
+        )
+    }
+
     async fn run(self, global: &Global) -> anyhow::Result<()> {
         match self {
             Self::Demo(demo) => demo.run(global).await,
@@ -163,6 +186,22 @@ impl Command {
 }
 
 impl Global {
+    /// Starts the program over with the service's variables, if it lacks any. Libraries read some of them
+    /// straight from the environment, which a process cannot safely change in place.
+    fn adopt_environment(&self) -> anyhow::Result<()> {
+        // The command reports missing settings in its own way.
+        let Ok(settings) = Config::locate(self.config.as_deref()) else { return Ok(()) };
+        let variables = environment::missing_variables(settings)?;
+        if variables.is_empty() {
+            return Ok(());
+        }
+        let failure = env::current_exe().and_then(|program| {
+            let mut again = process::Command::new(program);
+            Err(again.args(env::args_os().skip(1)).envs(variables).env(environment::FILE_VARIABLE, "").exec())
+        });
+        failure.context("cannot start over with the service's variables")
+    }
+
     fn load(&self) -> anyhow::Result<Config> {
         Config::load(Config::locate(self.config.as_deref())?)
     }
@@ -174,7 +213,7 @@ impl Global {
 
 /// Who is at the keyboard, looking through `sudo`.
 fn system_user() -> String {
-    let name = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let name = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| env::var(name).ok());
     format!("system:{}", name.unwrap_or_else(|| rustix::process::getuid().as_raw().to_string()))
 }
 

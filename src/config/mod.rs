@@ -2,6 +2,7 @@
 
 mod database;
 mod dispatch;
+pub mod environment;
 mod redis;
 mod rules;
 mod typed;

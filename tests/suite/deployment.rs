@@ -55,3 +55,36 @@ async fn a_mistyped_variable_is_named_as_a_variable() {
     let (_, said) = run_with(&site, "campaign list", &[sound]).await;
     assert!(said.contains("fanfare.toml") && !said.contains("environment variable"), "{said}");
 }
+
+#[tokio::test]
+async fn a_command_uses_the_variables_beside_its_settings() {
+    let site = Site::new(Db::Sqlite);
+    site.write(
+        "environment",
+        "# The real one\nFANFARE_DATABASE=\"sqlite://service.db\"\nWORKER_OPTIONS=--once\n",
+    );
+    let elsewhere = Site::new(Db::Sqlite);
+    elsewhere.run(&format!("campaign list --config {}", site.path("fanfare.toml").display())).await;
+    assert!(site.path("service.db").exists() && !site.path("fanfare.db").exists());
+
+    assert!(run_with(&site, "campaign list", &[("FANFARE_DATABASE", "sqlite://typed.db")]).await.0);
+    assert!(site.path("typed.db").exists(), "the command's own variable wins");
+
+    site.write("environment", "HTTPS_PROXY=socks5://127.0.0.1:1");
+    let mut doctor = site.command("doctor");
+    let output = doctor.env_remove("HTTPS_PROXY").env_remove("https_proxy").output().await.unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("HTTPS_PROXY is not usable"), "{output:?}");
+}
+
+#[tokio::test]
+async fn variables_that_cannot_be_read_stop_a_command_but_not_the_service() {
+    let site = Site::new(Db::Sqlite);
+    // Not even root can read a link to itself.
+    std::os::unix::fs::symlink("environment", site.path("environment")).unwrap();
+    assert!(site.refuse("campaign list").await.contains("cannot read the service's variables"));
+    assert!(!site.path("fanfare.db").exists());
+    site.run("completions bash").await;
+
+    assert!(include_str!("../../packaging/fanfare.service").contains("\nEnvironment=FANFARE_ENVIRONMENT=\n"));
+    assert!(run_with(&site, "campaign list", &[("FANFARE_ENVIRONMENT", "")]).await.0);
+}
