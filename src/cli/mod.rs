@@ -37,7 +37,7 @@ use tokio::runtime::Builder;
 
 use crate::{
     Config, Fanfare, Refusal,
-    config::environment,
+    config::{Database, environment},
     model::{Explain, Remedy},
 };
 
@@ -224,7 +224,8 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 
 /// The chain of causes, without those that an error has already quoted.
 fn describe(error: &anyhow::Error) -> String {
-    error
+    let advice = Database::tls_advice(error).map(|advice| format!("; {advice}")).unwrap_or_default();
+    let causes = error
         .chain()
         .map(|cause| match (cause.downcast_ref::<Refusal>(), cause.downcast_ref::<Unreadable>()) {
             (Some(refusal), _) => refusal.explain(wording),
@@ -232,7 +233,8 @@ fn describe(error: &anyhow::Error) -> String {
             _ => cause.to_string(),
         })
         .reduce(|told, cause| if told.contains(&cause) { told } else { format!("{told}: {cause}") })
-        .unwrap_or_default()
+        .unwrap_or_default();
+    causes + &advice
 }
 
 pub fn wording(remedy: &Remedy) -> String {

@@ -124,9 +124,13 @@ impl Config {
         let layers = file.clone().add_source(overrides.source()).build()?;
         let file = file.build()?;
         let is_zone_named = layers.get_string("time_zone").is_ok();
+        let url = layers.get_string("database").unwrap_or_default();
         let read = layers.try_deserialize().map_err(|fault| overrides.blame(fault, &file))?;
         let mut config = Self { is_zone_named, ..read };
         config.resolve_paths(folder, credentials.as_deref());
+        if let Some(ca_file) = &config.ca_file {
+            config.database.trust(ca_file, &url);
+        }
         config.check()?;
         Ok(config)
     }

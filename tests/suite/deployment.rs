@@ -1,6 +1,6 @@
 //! Fanfare in the surroundings that real sites give it.
 
-use crate::harness::{Db, Site};
+use crate::harness::{Db, Site, postgres::Postgres};
 
 /// Whether a command succeeded with these variables, and what it wrote to standard error.
 async fn run_with(site: &Site, arguments: &str, variables: &[(&str, &str)]) -> (bool, String) {
@@ -87,4 +87,38 @@ async fn variables_that_cannot_be_read_stop_a_command_but_not_the_service() {
 
     assert!(include_str!("../../packaging/fanfare.service").contains("\nEnvironment=FANFARE_ENVIRONMENT=\n"));
     assert!(run_with(&site, "campaign list", &[("FANFARE_ENVIRONMENT", "")]).await.0);
+}
+
+#[tokio::test]
+async fn a_remote_postgres_must_prove_who_it_is() {
+    let server = Postgres::start("-c fsync=off");
+    let local = server.new_database();
+    // With `hostaddr` the name is never looked up, and the connection stays on loopback.
+    let remote = |host, more| format!("{}?hostaddr=127.0.0.1{more}", local.replace("127.0.0.1", host));
+    let site = Site::new(Db::Sqlite);
+    let open = async |url: &str| run_with(&site, "campaign list", &[("FANFARE_DATABASE", url)]).await;
+    let refusal = async |url: &str| Some(open(url).await).filter(|(passed, _)| !passed).expect(url).1;
+    let opened = (true, String::new());
+
+    assert!(refusal(&remote("db.test", "")).await.contains("`sslmode=disable`"));
+    assert_eq!(open(&remote("db.test", "&sslmode=disable")).await, opened);
+    assert_eq!(open(&local).await, opened);
+
+    let [own, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["db.test".into()]).unwrap());
+    server.offer_tls(&(own.cert.pem() + &own.signing_key.serialize_pem()));
+    site.write("own.pem", own.cert.pem());
+    site.write("other.pem", other.cert.pem());
+    assert!(refusal(&remote("db.test", "")).await.contains("`ca_file`"));
+    assert_eq!(open(&remote("db.test", "&sslmode=require")).await, opened);
+    assert_eq!(open(&local).await, opened);
+
+    site.configure("ca_file = 'own.pem'");
+    assert_eq!(open(&remote("db.test", "")).await, opened);
+    assert!(refusal(&remote("impostor.test", "")).await.contains("not valid for name"));
+
+    site.configure("ca_file = 'other.pem'");
+    assert!(refusal(&remote("db.test", "")).await.contains("certificate"));
+    assert_eq!(open(&remote("db.test", "&sslrootcert=own.pem")).await, opened);
+    site.write("environment", "PGSSLMODE=require");
+    assert_eq!(open(&remote("db.test", "")).await, opened);
 }

@@ -57,6 +57,14 @@ impl Postgres {
         format!("postgres://app@127.0.0.1:{}/{name}", self.port)
     }
 
+    /// Starts the server again, offering TLS with the certificate and the key in `pem`.
+    pub fn offer_tls(&self, pem: &str) {
+        self.run(&format!(
+            "umask 077; echo '{pem}' | tee data/server.crt >data/server.key; echo 'ssl = on' >>data/postgresql.conf"
+        ));
+        self.restart();
+    }
+
     /// Copies the server's files while it runs.
     pub fn take_base_backup(&self) {
         self.run("pg_basebackup -D copy --checkpoint fast --no-sync");
