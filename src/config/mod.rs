@@ -135,12 +135,12 @@ impl Config {
         Ok(config)
     }
 
-    /// A systemd credential stands in for the file of its name.
+    /// A systemd credential stands in for the file of its name. Where files in different folders share
+    /// a name, it stands in only for one that is written without a folder, lest an app get another's key.
     fn resolve_paths(&mut self, folder: &Path, credentials: Option<&Path>) {
-        let database = match &mut self.database {
-            Database::Sqlite(file) => Some(file),
-            Database::Postgres(_) => None,
-        };
+        if let Database::Sqlite(file) = &mut self.database {
+            *file = folder.join(&file);
+        }
         let keys = self.apps.values_mut().flat_map(|App { fcm, huawei, apns }| {
             [
                 fcm.as_mut().map(|fcm| &mut fcm.service_account),
@@ -149,9 +149,13 @@ impl Config {
             ]
         });
         let secret = self.webhook.as_mut().map(|webhook| &mut webhook.secret_file);
-        for file in [database, self.ca_file.as_mut(), secret].into_iter().chain(keys).flatten() {
-            let credential = credentials.map(|credentials| credentials.join(&file));
-            *file = credential.filter(|credential| credential.exists()).unwrap_or(folder.join(&file));
+        let files: Vec<_> = [self.ca_file.as_mut(), secret].into_iter().chain(keys).flatten().collect();
+        let paths: Vec<_> = files.iter().map(|file| folder.join(file)).collect();
+        for (file, path) in files.into_iter().zip(&paths) {
+            let is_shared = paths.iter().any(|other| other != path && other.file_name() == path.file_name());
+            let name = file.file_name().filter(|&name| !is_shared || name == file.as_os_str());
+            let credential = credentials.zip(name).map(|(credentials, name)| credentials.join(name));
+            *file = credential.filter(|credential| credential.exists()).unwrap_or_else(|| path.clone());
         }
     }
 

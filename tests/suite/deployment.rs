@@ -1,5 +1,7 @@
 //! Fanfare in the surroundings that real sites give it.
 
+use fanfare::Config;
+
 use crate::harness::{Db, Site, postgres::Postgres};
 
 /// Whether a command succeeded with these variables, and what it wrote to standard error.
@@ -121,4 +123,24 @@ async fn a_remote_postgres_must_prove_who_it_is() {
     assert_eq!(open(&remote("db.test", "&sslrootcert=own.pem")).await, opened);
     site.write("environment", "PGSSLMODE=require");
     assert_eq!(open(&remote("db.test", "")).await, opened);
+}
+
+#[test]
+fn a_credential_stands_in_for_a_path_but_never_for_two() {
+    let site = Site::new(Db::Sqlite);
+    let credential = site.write("key.json", "");
+    let key_files = |files: [&str; 2]| {
+        let apps = ["a", "b"].iter().zip(files).map(|(app, file)| {
+            format!("[apps.{app}.fcm]\nservice_account = '{file}'\nendpoint = 'https://127.0.0.1:1'\n")
+        });
+        let variables = [("CREDENTIALS_DIRECTORY".into(), site.path("").display().to_string())];
+        let config =
+            Config::parse(&apps.collect::<String>(), "/settings".as_ref(), variables.into()).unwrap();
+        ["a", "b"].map(|app| config.apps[app].settings().next().unwrap().key_file().display().to_string())
+    };
+    let credential = credential.to_str().unwrap();
+    assert_eq!(key_files(["/keys/key.json", "/keys/other.json"]), [credential, "/keys/other.json"]);
+    assert_eq!(key_files(["keys/key.json", "/settings/keys/key.json"]), [credential; 2]);
+    assert_eq!(key_files(["/a/key.json", "/b/key.json"]), ["/a/key.json", "/b/key.json"]);
+    assert_eq!(key_files(["key.json", "/b/key.json"]), [credential, "/b/key.json"]);
 }
