@@ -20,6 +20,9 @@ use crate::{
 /// The waits between them double. From 10 s, they come to 11 hours.
 const ATTEMPTS: u32 = 13;
 
+/// Common firewalls refuse a request that has none.
+const USER_AGENT: &str = concat!("fanfare/", env!("CARGO_PKG_VERSION"));
+
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "snake_case", prefix = "campaign.")]
 pub enum Event {
@@ -82,6 +85,7 @@ impl Post {
         let request = fanfare.config.network()?.http().post(webhook.url.as_str());
         let response = request
             .header("content-type", "application/json")
+            .header("user-agent", USER_AGENT)
             .header("fanfare-signature", signature(&webhook.key()?, fanfare.store.now().0 / 1000, &body))
             .body(body)
             .send()

@@ -1,8 +1,10 @@
 //! Fanfare in the surroundings that real sites give it.
 
+use axum::{Router, http::HeaderMap, routing::post};
 use fanfare::Config;
+use tokio::{net::TcpListener, sync::mpsc};
 
-use crate::harness::{Db, Site, postgres::Postgres};
+use crate::harness::{Db, Site, in_time, postgres::Postgres, rig::Rig};
 
 /// Whether a command succeeded with these variables, and what it wrote to standard error.
 async fn run_with(site: &Site, arguments: &str, variables: &[(&str, &str)]) -> (bool, String) {
@@ -143,4 +145,24 @@ fn a_credential_stands_in_for_a_path_but_never_for_two() {
     assert_eq!(key_files(["keys/key.json", "/settings/keys/key.json"]), [credential; 2]);
     assert_eq!(key_files(["/a/key.json", "/b/key.json"]), ["/a/key.json", "/b/key.json"]);
     assert_eq!(key_files(["key.json", "/b/key.json"]), [credential, "/b/key.json"]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_webhook_says_who_sends_it() {
+    let rig = Rig::new(Db::Sqlite, 10, &[(1, "fcm")]).await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    rig.write("secret", "sixteen characters or more");
+    let webhook = format!("[webhook]\nurl = 'http://{address}/'\nsecret_file = 'secret'");
+    rig.configure(&format!("{}\n{webhook}", rig.sandbox.config()));
+    let (sender, mut requests) = mpsc::unbounded_channel();
+    let receiver =
+        Router::new().route("/", post(async move |headers: HeaderMap| sender.send(headers).unwrap()));
+
+    let _sending = rig.launch().await;
+    let headers = tokio::select! {
+        ended = axum::serve(listener, receiver).into_future() => panic!("{ended:?}"),
+        headers = in_time("the webhook", requests.recv()) => headers.unwrap(),
+    };
+    assert_eq!(headers["user-agent"], concat!("fanfare/", env!("CARGO_PKG_VERSION")));
 }
