@@ -156,9 +156,14 @@ impl Proxy {
         if url.split_once("://").is_some_and(|(scheme, _)| scheme != "http") {
             return Err(unusable());
         }
-        let hyper = Matcher::builder().https(url).no(bypass).build_strict().map_err(|_| unusable())?;
+        // Both libraries read `.corp` as every host under it, and `*.corp` as a host of that very name.
+        let hosts = bypass.split(',').map(str::trim);
+        let hosts =
+            hosts.map(|host| host.strip_prefix('*').filter(|rest| rest.starts_with('.')).unwrap_or(host));
+        let bypass = hosts.collect::<Vec<_>>().join(",");
+        let hyper = Matcher::builder().https(url).no(&bypass).build_strict().map_err(|_| unusable())?;
         let reqwest = reqwest::Proxy::https(url).map_err(|_| unusable())?;
-        Ok(Self { hyper, reqwest: reqwest.no_proxy(reqwest::NoProxy::from_string(bypass)) })
+        Ok(Self { hyper, reqwest: reqwest.no_proxy(reqwest::NoProxy::from_string(&bypass)) })
     }
 }
 
@@ -230,4 +235,25 @@ pub(crate) fn unreachable(peer: &str, error: &(dyn Error + 'static)) -> Answer {
         cause = "its certificate is not trusted; check `ca_file` and the clock".into();
     }
     Answer::outage(format!("cannot reach {peer}: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_proxy_takes_a_leading_wildcard() {
+        for (bypass, host, is_direct) in [
+            ("*.corp", "hooks.corp", true),
+            ("a.test, *.corp", "hooks.eu.corp", true),
+            ("*.corp", "megacorp", false),
+            ("*.corp", "corp.test", false),
+            (".corp", "hooks.corp", true),
+            ("*", "a.test", true),
+        ] {
+            let proxy = Proxy::new("http://127.0.0.1:1", bypass).unwrap();
+            let target = format!("https://{host}").parse().unwrap();
+            assert_eq!(proxy.hyper.intercept(&target).is_none(), is_direct, "{bypass}: {host}");
+        }
+    }
 }
