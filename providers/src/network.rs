@@ -4,7 +4,7 @@
 use std::{
     env,
     error::Error,
-    iter,
+    fmt, iter,
     path::Path,
     sync::Arc,
     task::{Context, Poll},
@@ -46,6 +46,13 @@ pub struct Network {
     http: reqwest::Client,
     /// [`IDLE`], unless a test cannot wait so long.
     pub(crate) idle: Duration,
+}
+
+/// Leaves out the proxy, whose URL may hold a password.
+impl fmt::Debug for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Network").finish_non_exhaustive()
+    }
 }
 
 struct Route {
@@ -90,6 +97,12 @@ impl Network {
         let route = Route { tls, proxy, request_timeout };
         let http = route.client(Some(request_timeout));
         Ok(Self { route: Arc::new(route), http, idle: IDLE })
+    }
+
+    /// The same roots and proxy, with no connection in common. A connection belongs to the runtime that
+    /// opened it, so work that may run on another must not pick it up.
+    pub fn with_own_connections(&self) -> Self {
+        Self { http: self.route.client(Some(self.route.request_timeout)), ..self.clone() }
     }
 
     /// A client that gives up after the request timeout, and neither retries nor follows redirects.

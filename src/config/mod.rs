@@ -14,6 +14,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     net::SocketAddr,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use anyhow::{Context, ensure};
@@ -51,6 +52,9 @@ pub struct Config {
     #[serde(skip)]
     pub is_zone_named: bool,
     pub ca_file: Option<PathBuf>,
+    /// What [`Self::network`] built, since reading the system's roots is slow. A reload starts without it.
+    #[serde(skip)]
+    pub built_network: OnceLock<Network>,
     pub dispatch: Dispatch,
     pub webhook: Option<Webhook>,
     pub retention: Retention,
@@ -77,6 +81,7 @@ impl Default for Config {
             time_zone: TimeZone::system(),
             is_zone_named: false,
             ca_file: None,
+            built_network: OnceLock::new(),
             dispatch: Dispatch::default(),
             webhook: None,
             retention: Retention::default(),
@@ -176,7 +181,11 @@ impl Config {
     }
 
     pub fn network(&self) -> anyhow::Result<Network> {
-        Ok(Network::new(self.ca_file.as_deref(), self.dispatch.request_timeout)?)
+        if let Some(network) = self.built_network.get() {
+            return Ok(network.with_own_connections());
+        }
+        let network = Network::new(self.ca_file.as_deref(), self.dispatch.request_timeout)?;
+        Ok(self.built_network.get_or_init(|| network).with_own_connections())
     }
 
     /// Fails if a key file cannot be used. It contacts nobody.

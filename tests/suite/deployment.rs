@@ -166,3 +166,17 @@ async fn a_webhook_says_who_sends_it() {
     };
     assert_eq!(headers["user-agent"], concat!("fanfare/", env!("CARGO_PKG_VERSION")));
 }
+
+#[test]
+fn the_roots_are_read_once_for_each_load_of_the_settings() {
+    let site = Site::new(Db::Sqlite);
+    site.configure("ca_file = 'ca.pem'");
+    site.write("ca.pem", rcgen::generate_simple_self_signed(["ca.test".into()]).unwrap().cert.pem());
+    let load = || Config::load(&site.path("fanfare.toml")).unwrap();
+    let config = load();
+    config.network().unwrap();
+
+    site.write("ca.pem", "");
+    config.network().unwrap();
+    assert!(load().network().unwrap_err().to_string().contains("no certificate"));
+}
