@@ -1,6 +1,6 @@
 //! What is shipped beside the binary, as judged by the programs that read it.
 
-use std::{fs, process::Command};
+use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 use crate::harness::{Db, Site};
 
@@ -35,6 +35,41 @@ fn the_units_verify_and_are_confined() {
         check(Command::new("systemd-analyze").args(security).arg(site.path(name)));
         assert_eq!(shared(name), shared(SERVICES[0]), "{name}");
     }
+}
+
+#[test]
+fn an_upgrade_restarts_only_what_the_policy_allows() {
+    let site = Site::new(Db::Sqlite);
+    let program = |name, script: &str| {
+        let file = site.write(name, format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(file, PermissionsExt::from_mode(0o755)).unwrap();
+    };
+    // The script finds only these stand-ins, so it cannot change this machine.
+    for name in ["getent", "install", "chgrp"] {
+        program(name, "");
+    }
+    program("systemctl", r#"echo "systemctl $*""#);
+    let script =
+        read("debian/postinst").replace("/usr/sbin/policy", "./policy").replace("/run/systemd/system", ".");
+    let upgrade = || {
+        let mut shell = Command::new("/bin/sh");
+        check(
+            shell
+                .args(["-c", &script, "postinst", "configure"])
+                .env("PATH", site.path(""))
+                .current_dir(site.path("")),
+        )
+    };
+
+    let both = "try-restart fanfare.service fanfare-worker.service\n";
+    assert!(upgrade().contains(both));
+    program("policy-rc.d", "exit 104");
+    assert!(upgrade().contains(both));
+    program("policy-rc.d", r#"[ "$*" != "fanfare.service restart" ] || exit 101"#);
+    assert!(upgrade().contains("try-restart fanfare-worker.service\n"));
+    program("policy-rc.d", "exit 101");
+    let printed = upgrade();
+    assert!(!printed.contains("try-restart") && printed.contains("restart it yourself"), "{printed}");
 }
 
 #[test]
