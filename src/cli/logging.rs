@@ -1,4 +1,4 @@
-//! The log: lines on standard error, or entries with fields where that leads to the journal.
+//! The log: lines of text or JSON on standard error, or entries with fields where that leads to the journal.
 
 use std::{
     fmt::{self, Write},
@@ -6,7 +6,12 @@ use std::{
     os::unix::net::UnixDatagram,
 };
 
-use tracing::{Event, Level, Subscriber, field::Field};
+use anyhow::bail;
+use serde_json::{Map, Value};
+use tracing::{
+    Event, Level, Subscriber,
+    field::{Field, Visit},
+};
 use tracing_subscriber::{
     Layer,
     filter::{LevelFilter, Targets},
@@ -16,17 +21,88 @@ use tracing_subscriber::{
 
 const JOURNAL_SOCKET: &str = "/run/systemd/journal/socket";
 
-pub fn start() {
+const FORMAT_VARIABLE: &str = "FANFARE_LOG_FORMAT";
+
+pub fn start() -> anyhow::Result<()> {
+    let json = match std::env::var(FORMAT_VARIABLE).unwrap_or_default().as_str() {
+        "" | "text" => None,
+        "json" => Some(JsonLines),
+        other => {
+            bail!("cannot use the environment variable {FORMAT_VARIABLE}: write text or json, not {other:?}")
+        }
+    };
     let wanted = std::env::var("FANFARE_LOG").ok().and_then(|level| level.parse().ok());
     // Other crates log access tokens and request bodies at their finer levels.
     let filter =
         Targets::new().with_default(Level::ERROR).with_target("fanfare", wanted.unwrap_or(LevelFilter::INFO));
-    let journal = Journal::behind_stderr();
-    let lines = journal.is_none().then(|| {
+    let journal = Journal::behind_stderr().filter(|_| json.is_none());
+    let lines = (json.is_none() && journal.is_none()).then(|| {
         let colours = io::stderr().is_terminal();
         tracing_subscriber::fmt::layer().with_target(false).with_ansi(colours).with_writer(io::stderr)
     });
-    tracing_subscriber::registry().with(filter).with(journal).with(lines).init();
+    tracing_subscriber::registry().with(filter).with(json).with(journal).with(lines).init();
+    Ok(())
+}
+
+/// Says why the program ends, whatever the log's level.
+pub fn report_failure(cause: &str) {
+    if std::env::var(FORMAT_VARIABLE).is_ok_and(|format| format == "json") {
+        JsonLine(Map::from_iter([("message".into(), cause.into())])).write(Level::ERROR);
+    } else {
+        eprintln!("error: {cause}");
+    }
+}
+
+/// Writes each event as one flat object. tracing-subscriber's own JSON format needs a further crate.
+struct JsonLines;
+
+impl<S: Subscriber> Layer<S> for JsonLines {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut line = JsonLine(Map::new());
+        event.record(&mut line);
+        line.write(*event.metadata().level());
+    }
+}
+
+struct JsonLine(Map<String, Value>);
+
+impl JsonLine {
+    fn add(&mut self, name: &str, value: impl Into<Value>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    fn write(mut self, level: Level) {
+        self.add("time", format!("{:.6}", jiff::Timestamp::now()));
+        self.add("level", level.as_str().to_lowercase());
+        // One write, so that the lines of two threads cannot mix.
+        let _ = io::Write::write_all(&mut io::stderr(), format!("{}\n", Value::Object(self.0)).as_bytes());
+    }
+}
+
+impl Visit for JsonLine {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.add(field.name(), format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.add(field.name(), value);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.add(field.name(), value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.add(field.name(), value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.add(field.name(), value);
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.add(field.name(), value);
+    }
 }
 
 /// Writes each field both as the journal's own, for `journalctl CAMPAIGN=7`, and into the message.

@@ -127,7 +127,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", describe(&error));
+            logging::report_failure(&describe(&error));
             ExitCode::FAILURE
         }
     }
@@ -138,7 +138,7 @@ impl Cli {
         if self.command.reads_settings() {
             self.global.adopt_environment()?;
         }
-        logging::start();
+        logging::start()?;
         // One thread sends ten times a provider's quota, and each further one keeps a heap of its own.
         // SQLite, imports and password checks have their own threads.
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();

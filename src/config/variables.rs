@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use config::ConfigError;
 
 /// These are read before the settings are.
-const NOT_SETTINGS: [&str; 3] = ["config", "environment", "log"];
+const NOT_SETTINGS: [&str; 4] = ["config", "environment", "log", "log_format"];
 
 /// The variables that override a key of the file.
 pub(super) struct Overrides(HashMap<String, String>);

@@ -2,6 +2,7 @@
 
 use axum::{Router, http::HeaderMap, routing::post};
 use fanfare::Config;
+use serde_json::Value;
 use tokio::{net::TcpListener, sync::mpsc};
 
 use crate::harness::{Db, Site, in_time, postgres::Postgres, rig::Rig};
@@ -179,4 +180,30 @@ fn the_roots_are_read_once_for_each_load_of_the_settings() {
     site.write("ca.pem", "");
     config.network().unwrap();
     assert!(load().network().unwrap_err().to_string().contains("no certificate"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn every_line_of_a_json_log_is_an_object() {
+    let rig = Rig::new(Db::Sqlite, 10, &[(1, "fcm")]).await;
+    rig.create("--now").await;
+    let log = async |arguments| -> Vec<Value> {
+        let (_, said) = run_with(&rig, arguments, &[("FANFARE_LOG_FORMAT", "json")]).await;
+        said.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+    };
+
+    let lines = log("worker --once").await;
+    let ready = lines.iter().find(|line| line["message"] == "ready").unwrap();
+    assert!(
+        ready["level"] == "info" && ready["database"].as_str().unwrap().starts_with("sqlite://"),
+        "{ready}"
+    );
+    ready["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert!(lines.iter().any(|line| !line["campaign"].is_null()), "{lines:?}");
+
+    rig.configure("a fault whose message has \"several\" lines");
+    let lines = log("worker --once").await;
+    assert!(lines.len() == 1 && lines[0]["level"] == "error", "{lines:?}");
+
+    let (passed, said) = run_with(&rig, "worker --once", &[("FANFARE_LOG_FORMAT", "xml")]).await;
+    assert!(!passed && said.contains("FANFARE_LOG_FORMAT"), "{said}");
 }
