@@ -29,9 +29,12 @@ pub const DEAD_KEPT_DAYS: u64 = 7;
 const BETWEEN_TRIMS: Duration = Duration::from_secs(60);
 
 // Each script has the keys lock, list, processing and dead, and the lock's value as its first argument.
+// At `maxmemory`, Redis refuses a script whose first write could take memory, and lets any other run to its
+// end. So each starts with an `LTRIM`, even if that keeps everything.
 
 /// Takes or renews the lock, and returns the oldest entries that are being processed, newest first.
 const TAKE: &str = "
+    redis.call('LTRIM', KEYS[3], 0, -1)
     if not redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then
         if redis.call('GET', KEYS[1]) ~= ARGV[1] then return false end
         redis.call('PEXPIRE', KEYS[1], ARGV[2])
@@ -44,8 +47,8 @@ const TAKE: &str = "
 /// Removes so many of the oldest, and files the junk among them, unless the lock has been lost.
 const FINISH: &str = "
     if redis.call('GET', KEYS[1]) ~= ARGV[1] then return end
-    for i = 3, #ARGV do redis.call('LPUSH', KEYS[4], ARGV[i]) end
-    redis.call('LTRIM', KEYS[3], 0, -ARGV[2] - 1)";
+    redis.call('LTRIM', KEYS[3], 0, -ARGV[2] - 1)
+    for i = 3, #ARGV do redis.call('LPUSH', KEYS[4], ARGV[i]) end";
 
 /// Removes up to so many dead letters from before a time, and returns whether it has reached the end of them.
 /// Times in RFC 3339 sort as text, and a quote inside a letter's values is escaped and so cannot match.
@@ -119,11 +122,12 @@ impl Consumer {
                 None => sleep(PAUSE).await,
                 // Even if the lock is lost meanwhile, this only adds the newest entry to those being processed.
                 Some(entries) if entries.is_empty() => {
-                    redis::cmd("BRPOPLPUSH")
-                        .arg(&self.keys[1..3])
-                        .arg(PAUSE.as_secs())
-                        .exec_async(&mut redis)
-                        .await?;
+                    let mut wait = redis::cmd("BRPOPLPUSH");
+                    match wait.arg(&self.keys[1..3]).arg(PAUSE.as_secs()).exec_async(&mut redis).await {
+                        // Nobody can push to a full Redis either.
+                        Err(error) if error.code() == Some("OOM") => sleep(PAUSE).await,
+                        waited => waited?,
+                    }
                 }
                 Some(entries) => {
                     let junk = self.store(&entries).await?;
@@ -152,6 +156,9 @@ impl Consumer {
             }
         }
         store(&fanfare, &messages).await?;
+        if !junk.is_empty() {
+            warn!(count = junk.len(), list = self.keys[3], "some entries in Redis are not valid messages");
+        }
         Ok(junk)
     }
 

@@ -191,6 +191,19 @@ async fn a_message_that_went_stale_in_redis_is_not_sent(db: Db) {
     assert_eq!((rig.ended(1).await.state, rig.fcm().requests), (DeliveryState::Accepted, 1));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_full_redis_is_drained() {
+    let rig = Rig::new(Db::Sqlite, 2, &[(1, "fcm")]).await;
+    let redis = Redis::start(&rig);
+    redis.push(&["not JSON".into(), serde_json::to_string(&code(1)).unwrap()]).await;
+    let mut fill = redis::cmd("CONFIG");
+    fill.arg(&["SET", "maxmemory", "1"]).exec_async(&mut redis.connect().await).await.unwrap();
+    let _daemon = rig.start();
+    assert_eq!(rig.ended(1).await.state, DeliveryState::Accepted);
+    eventually("the dead letter", async || redis.entries(":dead").await.pop()).await;
+    assert!(redis.entries(":processing").await.is_empty() && rig.log().contains("not valid messages"));
+}
+
 async fn a_message_is_not_sent_after_its_lifetime(db: Db) {
     let rig = Rig::new(db, 1, &[(1, "fcm")]).await;
     rig.faults(Faults { bad_gateway: true, ..Faults::default() });
