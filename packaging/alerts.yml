@@ -14,7 +14,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot reach its database. Sending waits until it can."
+          summary: "{{ $labels.instance }} cannot reach its database, or the disk is full. Sending waits until that is mended."
 
       - alert: FanfareCampaignStuck
         expr: max(fanfare_since_progress_seconds) > 300

@@ -104,7 +104,7 @@ impl Draft {
         let unrenderable = find_unrenderable(fanfare, &self.app, &self.r#type, list, &self.content).await?;
         let mut tx = fanfare.store.begin().await?;
         let list = tx.list(list).await?.ok_or(Refusal::NotFound(format!("list {list}")))?;
-        list::expect_rows(&fanfare.store, list.id).await?;
+        list::expect_unpruned(list.id, tx.list_pruned_at(list.id).await?)?;
         let total = list.summary.total as i64 - tx.count_erased(list.id).await?;
         let Self { app, r#type, rules, key, .. } = &self;
         let row =

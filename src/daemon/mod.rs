@@ -16,7 +16,7 @@ use crate::{
     message::redis::Consumer,
     model::NO_ZONE,
     send::Scheduler,
-    store::Witness,
+    store::{Side, Witness},
     upkeep::CleanUp,
 };
 
@@ -57,7 +57,7 @@ impl Daemon {
     /// Fails on whatever would keep it from working. With no `queues`, it serves all.
     pub async fn start(live: &Live, queues: &[String]) -> anyhow::Result<Self> {
         let fanfare = live.current();
-        let worker = Worker::join(&live.store).await?;
+        let worker = Worker::join(&live.store.on_side(Side::Sending)).await?;
         ensure!(
             !live.store.is_backup().await?,
             "the database is a backup, and may send again what was sent since it was made; run \
@@ -74,7 +74,7 @@ impl Daemon {
             if queues.is_empty() { known.into_iter().map(Into::into).collect() } else { queues.to_vec() };
         let sends = queues.iter().any(|queue| queue == SEND);
         let redis = fanfare.config.redis.as_ref().filter(|_| sends);
-        let consumer = redis.map(|redis| Consumer::new(live, redis)).transpose()?;
+        let consumer = redis.map(|redis| Consumer::new(&live.on_side(Side::Sending), redis)).transpose()?;
         fanfare.config.webhook.as_ref().map(|webhook| webhook.key()).transpose()?;
 
         if fanfare.config.lacks_zone() {
@@ -117,6 +117,7 @@ impl Daemon {
 impl Shift {
     async fn begin(live: &Live, worker: Arc<Worker>, queues: &[String]) -> anyhow::Result<Self> {
         let sends = queues.iter().any(|queue| queue == SEND);
+        let live = &live.on_side(Side::Sending);
         let scheduler = sends.then(|| Scheduler::new(live, worker.clone())).transpose()?;
         worker.recover_orphans().await?;
         Ok(Self { witness: live.store.witness(worker.id()).await?, worker, scheduler })
@@ -151,7 +152,11 @@ impl Shift {
         }
         drop(self);
         loop {
-            match async { Self::begin(live, Worker::join(&live.store).await?, queues).await }.await {
+            match async {
+                Self::begin(live, Worker::join(&live.store.on_side(Side::Sending)).await?, queues).await
+            }
+            .await
+            {
                 Ok(next) => return next,
                 Err(error) => warn!("cannot start afresh, and will keep trying: {error:#}"),
             }

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use tokio::sync::watch;
 
 use super::Fanfare;
-use crate::{Config, Store};
+use crate::{Config, Store, store::Side};
 
 /// Hands out a [`Fanfare`] for each piece of work, which keeps the settings that it began with.
 #[derive(Clone)]
@@ -23,6 +23,10 @@ impl Live {
     /// The installation under its present settings, acting on its own account.
     pub fn current(&self) -> Fanfare {
         Fanfare { config: self.config.borrow().clone(), store: self.store.clone(), actor: "fanfare".into() }
+    }
+
+    pub fn on_side(&self, side: Side) -> Self {
+        Self { store: self.store.on_side(side), config: self.config.clone() }
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Arc<Config>> {

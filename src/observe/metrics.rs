@@ -150,8 +150,12 @@ pub async fn scrape(store: &Store, patience: Duration) -> String {
     let mut registry = Registry::with_prefix("fanfare");
     METRICS.register(&mut registry);
     let backlog = tokio::time::timeout(patience, register_backlog(store, &mut registry)).await;
-    let is_up = i64::from(matches!(backlog, Ok(Ok(()))));
-    registry.register("database_up", "1 if the database answered this scrape", ConstGauge::new(is_up));
+    let is_up = i64::from(matches!(backlog, Ok(Ok(()))) && !store::is_disk_refusing());
+    registry.register(
+        "database_up",
+        "1 if the database answers and can be written to",
+        ConstGauge::new(is_up),
+    );
 
     let mut text = String::new();
     prometheus_text::encode(&mut text, &registry).expect("a string takes whatever is written to it");

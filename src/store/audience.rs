@@ -32,7 +32,7 @@ pub struct Target {
 /// comes whole, since that costs less than parsing it.
 macro_rules! with_cells {
     ($store:expr, $before:literal, $after:literal) => {
-        match $store.0.pools {
+        match $store.pools() {
             Pools::Sqlite { .. } => concat!(
                 $before,
                 " CASE WHEN octet_length(cells) <= 512 THEN cells ELSE (

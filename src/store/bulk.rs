@@ -48,7 +48,7 @@ impl Store {
     /// most of the time. Returns whether anything is being sent, and so whether the next transaction
     /// should be kept to about 10 ms.
     pub async fn bulk_pause(&self, held: Duration) -> Result<bool> {
-        if matches!(self.0.pools, Pools::Postgres(_)) {
+        if matches!(self.pools(), Pools::Postgres(_)) {
             return Ok(false);
         }
         let sending =

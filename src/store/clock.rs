@@ -38,7 +38,7 @@ impl Clock {
 impl Store {
     /// The time by the database's clock, so that machines agree on leases and send times.
     pub fn now(&self) -> Time {
-        let now = match self.0.pools {
+        let now = match self.pools() {
             Pools::Sqlite { .. } => Timestamp::now().as_millisecond(),
             Pools::Postgres(_) => self.0.clock.at_postgres(),
         };
@@ -51,7 +51,7 @@ impl Store {
     }
 
     pub async fn sync_clock(&self) -> Result<()> {
-        if let Pools::Postgres(_) = self.0.pools {
+        if let Pools::Postgres(_) = self.pools() {
             let clock = &self.0.clock;
             let asked = clock.elapsed_ms();
             let there: i64 = sql!("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)")

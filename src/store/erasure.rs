@@ -64,13 +64,13 @@ impl Store {
     /// Writes SQLite's file anew, without the copies that rows leave behind as they move between pages.
     /// Other writers wait for that.
     pub async fn rewrite_file(&self) -> Result<()> {
-        let Pools::Sqlite { writer, .. } = &self.0.pools else { return Ok(()) };
+        let Pools::Sqlite { writer, .. } = self.pools() else { return Ok(()) };
         sqlx::query("VACUUM").execute(writer).await.map(drop)
     }
 
     /// Empties SQLite's log into its file. Returns `false` if a long read keeps the old pages in use.
     pub async fn empty_log(&self) -> Result<bool> {
-        let Pools::Sqlite { writer, .. } = &self.0.pools else { return Ok(true) };
+        let Pools::Sqlite { writer, .. } = self.pools() else { return Ok(true) };
         let is_busy: bool = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(writer).await?;
         Ok(!is_busy)
     }

@@ -15,6 +15,7 @@ mod columns;
 mod delete;
 mod deliveries;
 mod devices;
+mod disk;
 mod erasure;
 mod group_commit;
 mod history;
@@ -22,6 +23,7 @@ mod jobs;
 mod lists;
 mod messages;
 mod open;
+mod pools;
 mod presence;
 mod query;
 mod restore;
@@ -32,10 +34,11 @@ mod uploads;
 mod wakeups;
 mod witness;
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use sqlx::{PgPool, Sqlite, SqlitePool, Transaction};
+use sqlx::{Sqlite, Transaction};
+use tokio::sync::OwnedMutexGuard;
 
 pub use self::{
     audience::Target,
@@ -44,16 +47,19 @@ pub use self::{
     bulk::Bulk,
     campaigns::NewCampaignRow,
     delete::Unwanted,
+    disk::is_disk_refusing,
     erasure::{ErasureRecord, NUMBER_TABLES},
     group_commit::GroupCommit,
     jobs::Leased,
     messages::{MessageClaim, MessageOutcome, QueuedMessage},
+    pools::Side,
     presence::{Presence, is_any_present},
     restore::MadeSafe,
     wakeups::{Topic, Wakeups},
     witness::Witness,
 };
 use self::{
+    pools::Pools,
     query::sql,
     rewind::{Guard, PostgresTx},
 };
@@ -61,31 +67,22 @@ use self::{
 pub type Result<T> = sqlx::Result<T>;
 
 #[derive(Clone)]
-pub struct Store(Arc<Inner>);
+pub struct Store(Arc<Inner>, Side);
 
 struct Inner {
-    pools: Pools,
+    pools: [Pools; <Side as strum::EnumCount>::COUNT],
+    /// Only the holder may wait for SQLite's writer, so sending, which needs no turn, is always next but one.
+    turn_to_write: Arc<tokio::sync::Mutex<()>>,
     guard: Guard,
     clock: clock::Clock,
-    /// Held by a query that reads a whole table, so that such queries leave sending a connection.
+    /// Held by a query that reads a whole table, so that such queries leave others a connection.
     scanning: tokio::sync::Mutex<()>,
     wakeups: [tokio::sync::watch::Sender<()>; <Topic as strum::EnumCount>::COUNT],
 }
 
-enum Pools {
-    /// SQLite has one writer. A pool of one queues this process's writers fairly, where SQLite's own
-    /// busy handler would have them sleep and try again.
-    Sqlite {
-        readers: SqlitePool,
-        writer: SqlitePool,
-        file: PathBuf,
-    },
-    Postgres(PgPool),
-}
-
 /// A write transaction. Dropping it rolls it back.
 pub enum Tx {
-    Sqlite(Transaction<'static, Sqlite>),
+    Sqlite(Transaction<'static, Sqlite>, Option<OwnedMutexGuard<()>>),
     Postgres(PostgresTx),
 }
 
@@ -93,32 +90,24 @@ impl Store {
     /// On PostgreSQL it waits while the database may have gone back in time; see [`rewind`].
     pub fn begin(&self) -> BoxFuture<'_, Result<Tx>> {
         Box::pin(async {
-            Ok(match &self.0.pools {
+            Ok(match self.pools() {
                 // A deferred transaction that read first would fail, not wait, when it came to write.
-                Pools::Sqlite { writer, .. } => Tx::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?),
+                Pools::Sqlite { writer, .. } => {
+                    let turn = self.turn_to_write(writer).await?;
+                    Tx::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?, turn)
+                }
                 Pools::Postgres(pool) => self.begin_checked(pool).await?,
             })
         })
-    }
-
-    /// Waits for the connections to close, which lets SQLite fold its log into the database.
-    pub async fn close(&self) {
-        match &self.0.pools {
-            Pools::Sqlite { readers, writer, .. } => {
-                readers.close().await;
-                writer.close().await;
-            }
-            Pools::Postgres(pool) => pool.close().await,
-        }
     }
 }
 
 impl Tx {
     pub async fn commit(self) -> Result<()> {
         match self {
-            Self::Sqlite(tx) => tx.commit().await,
+            Self::Sqlite(tx, _turn) => tx.commit().await.inspect_err(disk::note),
             Self::Postgres(PostgresTx { inner, mark }) => {
-                inner.commit().await?;
+                inner.commit().await.inspect_err(disk::note)?;
                 if let Some(mark) = mark {
                     mark.remember();
                 }

@@ -17,7 +17,7 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 
-use super::{Inner, Pools, Store, sql};
+use super::{Inner, Pools, Side, Store, sql};
 use crate::config::Database;
 
 impl Store {
@@ -53,13 +53,16 @@ impl Store {
     }
 
     fn on(pools: Pools) -> Self {
-        Self(Arc::new(Inner {
-            pools,
+        let others = (pools.another(), pools.another());
+        let inner = Inner {
+            pools: [pools, others.0, others.1],
+            turn_to_write: Default::default(),
             guard: Default::default(),
             clock: Default::default(),
             scanning: Default::default(),
             wakeups: Default::default(),
-        }))
+        };
+        Self(Arc::new(inner), Side::Jobs)
     }
 }
 

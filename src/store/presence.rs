@@ -23,7 +23,7 @@ pub enum Presence {
 
 impl Store {
     pub async fn announce(&self, worker: WorkerId) -> Result<Presence> {
-        match &self.0.pools {
+        match self.pools() {
             Pools::Sqlite { file, .. } => Ok(lock_file(&lock_folder(file)?, worker)?),
             Pools::Postgres(pool) => {
                 let mut session = pool.acquire().await?.detach();
@@ -34,7 +34,7 @@ impl Store {
     }
 
     pub async fn is_present(&self, worker: WorkerId) -> Result<bool> {
-        match &self.0.pools {
+        match self.pools() {
             Pools::Sqlite { file, .. } => Ok(is_locked(&lock_folder(file)?.join(worker.to_string()))?),
             // Shared, so that two workers who look at once do not take each other for the third.
             Pools::Postgres(_) => {

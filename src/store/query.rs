@@ -24,7 +24,7 @@ use std::borrow::Cow;
 use futures::{FutureExt, future::BoxFuture};
 use sqlx::{Arguments, AssertSqlSafe, Database, Encode, FromRow, Type, postgres::PgRow, sqlite::SqliteRow};
 
-use super::{Pools, Result, Store, Tx};
+use super::{Pools, Result, Store, Tx, disk};
 use crate::{
     Msisdn, Provider, Time,
     model::{CampaignId, DeviceId, ListId, UploadId, UserId},
@@ -97,15 +97,18 @@ impl Query {
     /// Runs a write, and returns how many rows it changed.
     pub fn count(self, tx: &mut Tx) -> BoxFuture<'_, Result<u64>> {
         Box::pin(async move {
-            Ok(match tx {
-                Tx::Sqlite(tx) => self.prepare("")?.execute(&mut **tx).await?.rows_affected(),
-                Tx::Postgres(tx) => self.prepare("")?.execute(&mut *tx.inner).await?.rows_affected(),
-            })
+            let changed = match tx {
+                Tx::Sqlite(tx, _) => self.prepare("")?.execute(&mut **tx).await.map(|it| it.rows_affected()),
+                Tx::Postgres(tx) => {
+                    self.prepare("")?.execute(&mut *tx.inner).await.map(|it| it.rows_affected())
+                }
+            };
+            changed.inspect_err(disk::note)
         })
     }
 
     pub async fn all<T: FromAnyRow>(self, on: impl Into<On<'_>>) -> Result<Vec<T>> {
-        match self.fetch(on.into()).boxed().await? {
+        match self.fetch(on.into()).boxed().await.inspect_err(disk::note)? {
             Rows::Sqlite(rows) => rows.into_iter().map(|row| T::from_row(&row)).collect(),
             Rows::Postgres(rows) => rows.into_iter().map(|row| T::from_row(&row)).collect(),
         }
@@ -138,9 +141,9 @@ impl Query {
     async fn fetch(self, on: On<'_>) -> Result<Rows> {
         let locks = self.row_locks;
         Ok(match on {
-            On::Tx(Tx::Sqlite(tx)) => Rows::Sqlite(self.prepare("")?.fetch_all(&mut **tx).await?),
+            On::Tx(Tx::Sqlite(tx, _)) => Rows::Sqlite(self.prepare("")?.fetch_all(&mut **tx).await?),
             On::Tx(Tx::Postgres(tx)) => Rows::Postgres(self.prepare(locks)?.fetch_all(&mut *tx.inner).await?),
-            On::Store(store) => match &store.0.pools {
+            On::Store(store) => match store.pools() {
                 Pools::Sqlite { readers, .. } => Rows::Sqlite(self.prepare("")?.fetch_all(readers).await?),
                 Pools::Postgres(pool) => Rows::Postgres(self.prepare("")?.fetch_all(pool).await?),
             },

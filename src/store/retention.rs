@@ -1,6 +1,10 @@
 //! The rows that retention removes. A campaign or a list is marked as pruned first, and emptied after.
 
-use super::{Result, Store, Tx, query::json, sql};
+use super::{
+    Result, Store, Tx,
+    query::{On, json},
+    sql,
+};
 use crate::{
     Time,
     model::{CampaignId, ListId, job::JobId},
@@ -38,12 +42,20 @@ impl Store {
     }
 
     pub async fn list_pruned_at(&self, list: ListId) -> Result<Option<Time>> {
-        let pruned = sql!("SELECT pruned_at FROM lists WHERE id = $1 AND pruned_at IS NOT NULL", list);
-        Ok(pruned.values(self).await?.pop())
+        pruned_at(list, self).await
     }
 }
 
+async fn pruned_at(list: ListId, on: impl Into<On<'_>>) -> Result<Option<Time>> {
+    let pruned = sql!("SELECT pruned_at FROM lists WHERE id = $1 AND pruned_at IS NOT NULL", list);
+    Ok(pruned.values(on).await?.pop())
+}
+
 impl Tx {
+    pub async fn list_pruned_at(&mut self, list: ListId) -> Result<Option<Time>> {
+        pruned_at(list, self).await
+    }
+
     /// Returns whether the campaign is now pruned. One that has been reopened meanwhile is not.
     pub async fn prune_campaign(&mut self, id: CampaignId, cutoff: Time, now: Time) -> Result<bool> {
         let prune = sql!(

@@ -97,7 +97,7 @@ impl Store {
 
     /// Returns when the database may be written to.
     pub(super) async fn settle(&self) -> Result<()> {
-        let Pools::Postgres(pool) = &self.0.pools else { return Ok(()) };
+        let Pools::Postgres(pool) = self.pools() else { return Ok(()) };
         while !self.try_to_settle(pool).await? {
             tokio::time::sleep(BETWEEN_LOOKS).await;
         }
@@ -150,7 +150,7 @@ impl Store {
 
     /// Makes the database safe, whether or not it seems to have gone back. It is harmless to repeat.
     pub async fn make_safe(&self, actor: &str) -> Result<MadeSafe> {
-        let mut tx = match &self.0.pools {
+        let mut tx = match self.pools() {
             Pools::Sqlite { .. } => self.begin().await?,
             Pools::Postgres(pool) => {
                 let mut tx = lock_origin(pool).await?;
@@ -169,7 +169,7 @@ impl Store {
 
     /// When the database was last found to have gone back, or else why it cannot be written to yet.
     pub async fn last_rewind(&self) -> Result<std::result::Result<Option<Time>, &'static str>> {
-        let Pools::Postgres(pool) = &self.0.pools else { return Ok(Ok(None)) };
+        let Pools::Postgres(pool) = self.pools() else { return Ok(Ok(None)) };
         Ok(match unchecked(pool).await?.origin().await?.filter(Origin::is_whole) {
             None => Err(UNFINISHED),
             Some(Origin { is_same_copy: false, .. }) => Err(

@@ -24,7 +24,7 @@ impl Store {
     /// Call it after the commit.
     pub async fn wake(&self, topic: Topic) {
         self.0.wakeups[topic as usize].send_replace(());
-        if let Pools::Postgres(_) = self.0.pools {
+        if let Pools::Postgres(_) = self.pools() {
             let _ =
                 sql!("SELECT TRUE FROM pg_notify('fanfare', $1)", topic.as_ref()).value::<bool>(self).await;
         }
@@ -37,7 +37,7 @@ impl Store {
 
     /// Relays other processes' wake-ups, for as long as it is awaited.
     pub async fn listen(&self) -> Infallible {
-        let Pools::Postgres(pool) = &self.0.pools else { return std::future::pending().await };
+        let Pools::Postgres(pool) = self.pools() else { return std::future::pending().await };
         loop {
             if let Ok(mut listener) = PgListener::connect_with(pool).await
                 && listener.listen("fanfare").await.is_ok()

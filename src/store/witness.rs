@@ -51,7 +51,7 @@ pub(super) struct Mark {
 
 impl Store {
     pub async fn witness(&self, worker: WorkerId) -> Result<Witness> {
-        if let Pools::Sqlite { .. } = self.0.pools {
+        if let Pools::Sqlite { .. } = self.pools() {
             return Ok(Witness { store: self.clone(), memory: None });
         }
         let mut tx = self.begin().await?;

@@ -18,10 +18,14 @@ mod routes;
 mod server;
 mod visitor;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, thread};
 
 use anyhow::Context;
-use tokio::{net::TcpListener, sync::watch};
+use tokio::{
+    net::TcpListener,
+    runtime,
+    sync::{oneshot, watch},
+};
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
@@ -32,6 +36,7 @@ pub use self::{
 };
 use crate::{
     Config, Fanfare, Live, access::Keyring, audience::device::CountCache, jobs::Worker, message::Intake,
+    store::Side,
 };
 
 /// What every request shares.
@@ -67,8 +72,33 @@ pub async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     Ok(listener)
 }
 
-/// Answers requests until it is time to stop, and then finishes those that have begun.
+/// As much as the main thread has.
+const STACK: usize = 8 << 20;
+
+/// Answers requests until it is time to stop, and then finishes those that have begun. It has a thread of
+/// its own, so that no request can take the one that sends.
 pub async fn serve(
+    listener: TcpListener,
+    routes: Routes,
+    live: &Live,
+    stop: &CancellationToken,
+) -> anyhow::Result<()> {
+    let listener = listener.into_std()?;
+    let live = live.on_side(Side::Web);
+    let stop = stop.clone();
+    let (done, ended) = oneshot::channel();
+    thread::Builder::new().name("web".into()).stack_size(STACK).spawn(move || {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build();
+        let answering = async { answer(TcpListener::from_std(listener)?, routes, &live, &stop).await };
+        match runtime {
+            Ok(runtime) => done.send(runtime.block_on(answering)),
+            Err(error) => done.send(Err(error.into())),
+        }
+    })?;
+    ended.await.context("the web server failed")?
+}
+
+async fn answer(
     listener: TcpListener,
     routes: Routes,
     live: &Live,

@@ -9,7 +9,10 @@ use axum::{
 };
 
 use super::{Routes, Rule, Web};
-use crate::observe::{liveness, metrics};
+use crate::{
+    observe::{liveness, metrics},
+    store::is_disk_refusing,
+};
 
 /// Longer than the database takes to give up on a lock or a connection.
 const STUCK: Duration = Duration::from_secs(30);
@@ -31,6 +34,7 @@ fn health() -> Probed {
 
 async fn readiness(State(web): State<Web>) -> Probed {
     match tokio::time::timeout(DATABASE_PATIENCE, web.fanfare.store.is_all_paused()).await {
+        Ok(Ok(_)) if is_disk_refusing() => Err(unavailable("the database's disk is full or failing".into())),
         Ok(Ok(_)) => health(),
         _ => Err(unavailable("the database does not answer".into())),
     }

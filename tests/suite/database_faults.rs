@@ -8,8 +8,9 @@ use tokio::process::Command;
 
 use crate::harness::{
     Db, Site, eventually, on_both,
-    postgres::Postgres,
+    postgres::{Postgres, free_port},
     rig::{Rig, all_accepted},
+    web::http,
 };
 
 /// One batch, so that its claim is the most that can have been sent.
@@ -44,7 +45,9 @@ async fn a_full_disk_stops_sending(db: Db) {
     let id = rig.create("--now").await;
     // A write past the limit on file size then fails, as on a full disk, instead of killing the process.
     let mut command = Command::new("sh");
-    command.args(["-c", "trap '' XFSZ; exec \"$0\" worker", env!("CARGO_BIN_EXE_fanfare")]);
+    let address = format!("127.0.0.1:{}", free_port());
+    let script = format!("trap '' XFSZ; exec \"$0\" worker --metrics-listen {address}");
+    command.args(["-c", &script, env!("CARGO_BIN_EXE_fanfare")]);
     command.current_dir(rig.path("")).kill_on_drop(true);
     let daemon = rig.start_as(command);
     let mut raw = rig.raw().await;
@@ -68,6 +71,10 @@ async fn a_full_disk_stops_sending(db: Db) {
     eventually("the fault", async || rig.log().contains("sending waits for the database").then_some(()))
         .await;
     assert_stopped(&rig).await;
+    let ask =
+        async |path| http().build().unwrap().get(format!("http://{address}/{path}")).send().await.unwrap();
+    assert_eq!(ask("readyz").await.text().await.unwrap(), "the database's disk is full or failing\n");
+    assert!(ask("metrics").await.text().await.unwrap().contains("fanfare_database_up 0"));
     set_full(false).await;
     assert_eq!(rig.finished(id).await, all_accepted(3000));
 }

@@ -17,6 +17,7 @@ mod harness;
 mod jobs;
 mod layers;
 mod lists;
+mod load;
 mod messages;
 mod pacing;
 mod packaging;

@@ -15,7 +15,7 @@ use fanfare_reader::{Numbers, Options, Source};
 pub use self::reach::reach;
 use self::recipients::Recipients;
 use crate::{
-    Fanfare, Refusal, Store,
+    Fanfare, Refusal, Time,
     installation::{Export, export, on_own_thread},
     jobs::Progress,
     model::{ImportSummary, List, ListId, Reach, Recipient, Rejected},
@@ -125,17 +125,14 @@ pub async fn find(fanfare: &Fanfare, id: ListId) -> anyhow::Result<List> {
 }
 
 /// Refuses if a list's rows are gone.
-pub async fn expect_rows(store: &Store, list: ListId) -> anyhow::Result<()> {
-    store
-        .list_pruned_at(list)
-        .await?
-        .map_or(Ok(()), |at| Err(Refusal::pruned(&format!("list {list}"), at).into()))
+pub fn expect_unpruned(list: ListId, pruned_at: Option<Time>) -> Result<(), Refusal> {
+    pruned_at.map_or(Ok(()), |at| Err(Refusal::pruned(&format!("list {list}"), at)))
 }
 
 /// A list's rejected rows, as CSV of line, cause and cell.
 pub async fn rejected_rows(fanfare: &Fanfare, list: ListId) -> anyhow::Result<Export> {
     find(fanfare, list).await?;
-    expect_rows(&fanfare.store, list).await?;
+    expect_unpruned(list, fanfare.store.list_pruned_at(list).await?)?;
     let store = fanfare.store.clone();
     let pages = export::pages(
         |row: &Rejected| row.line,

@@ -1,0 +1,62 @@
+//! What callers do to the web side must not reach sending, or lock other callers out.
+
+use std::time::Duration;
+
+use fanfare::model::Scope;
+use futures::future::join_all;
+use reqwest::Method;
+use serde_json::json;
+use tokio::{io::AsyncReadExt, net::TcpStream};
+
+use crate::harness::{
+    Db, eventually, on_both,
+    rig::{Rig, all_accepted},
+    web::success,
+};
+
+on_both!(many_clones_at_once_all_succeed);
+
+async fn many_clones_at_once_all_succeed(db: Db) {
+    let rig = Rig::new(db, 10, &[(1, "fcm")]).await;
+    let id = rig.create("").await;
+    let server = rig.serve().await;
+    let api = server.key(Scope::Operate).await;
+    let line = format!("POST /campaigns/{id}/clone");
+    join_all((0..30).map(|_| api.send(&line, json!({})))).await;
+    assert_eq!(rig.raw().await.number("SELECT COUNT(*) FROM campaigns").await, 31);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_campaign_is_sent_while_requests_hold_every_connection() {
+    let rig = Rig::new(Db::Postgres, 100, &[(1, "fcm")]).await;
+    let id = rig.create("").await;
+    let server = rig.serve().await;
+    let api = server.key(Scope::Admin).await;
+    let mut raw = rig.raw().await;
+    raw.run("BEGIN; LOCK TABLE test_phones").await;
+    let requests = Vec::from_iter((0..10).map(|_| tokio::spawn(success(api.api("GET /test-phones")))));
+    let blocked = "SELECT COUNT(*) FROM pg_locks WHERE relation = 'test_phones'::regclass AND NOT granted
+                   AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+    eventually("a full pool", async || (raw.number(blocked).await == 10).then_some(())).await;
+
+    rig.run(&format!("campaign schedule {id} --now")).await;
+    assert_eq!(rig.finished(id).await, all_accepted(100));
+    raw.run("ROLLBACK").await;
+    assert!(join_all(requests).await.iter().all(Result::is_ok));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_longest_idle_connection_makes_room() {
+    let rig = Rig::new(Db::Sqlite, 1, &[(1, "fcm")]).await;
+    let server = rig.serve().await;
+    let mut idle = Vec::new();
+    for _ in 0..512 {
+        idle.push(TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap());
+    }
+    let health = server.stranger().request(Method::GET, "/healthz").timeout(Duration::from_secs(60));
+    assert_eq!(health.send().await.unwrap().status(), 200);
+
+    // Had the request waited for the idle ones to time out, they would all be closed.
+    assert_eq!(idle[0].read(&mut [0]).await.unwrap(), 0);
+    assert!(tokio::time::timeout(Duration::from_secs(2), idle[511].read(&mut [0])).await.is_err());
+}
