@@ -12,9 +12,6 @@ pub const WORKBOOK_BYTES: Limit = Limit(2048 * MIB, "the workbook is over 2 GiB 
 /// A workbook's shared text and styles must be held in memory, unlike its rows.
 pub const WORKBOOK_TEXT_BYTES: Limit =
     Limit(256 * MIB, "the workbook has over 256 MiB of text; save it as CSV");
-/// Each takes memory even if it is empty.
-pub const WORKBOOK_STRINGS: Limit =
-    Limit(5_000_000, "the workbook has over 5,000,000 different texts; save it as CSV");
 /// A cell is held whole before its row can be measured. This leaves room for a full row's markup.
 pub const CELL_BYTES: Limit = Limit(MIB, "the workbook has a cell or a tag of over 1 MiB; save it as CSV");
 pub const NESTING: Limit = Limit(64, "the workbook's XML is nested over 64 deep; save it as CSV");

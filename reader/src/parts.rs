@@ -59,7 +59,6 @@ impl Held {
                 }
             }
         }
-        limits::WORKBOOK_STRINGS.check(self.strings)?;
         limits::WORKBOOK_MEMORY.check(self.memory())
     }
 }
@@ -74,7 +73,9 @@ pub(crate) fn measure(file: &File, packed: u64, watcher: &dyn Watcher) -> anyhow
     for (index, name) in names.iter().enumerate() {
         let kind = if name.ends_with("sharedstrings.xml") {
             Kind::Strings
-        } else if ["styles.xml", "theme1.xml", "workbook.xml", ".rels"].iter().any(|end| name.ends_with(end))
+        } else if ["styles.xml", "theme1.xml", "workbook.xml", "workbook.xml.rels", "_rels/.rels"]
+            .iter()
+            .any(|end| name.ends_with(end))
         {
             Kind::Structure
         } else if sheets.contains(file_name(name)) {

@@ -9,7 +9,7 @@ use std::{
     str::Chars,
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 /// Names another file. It is empty where the file has been applied already, as in the systemd units.
 pub const FILE_VARIABLE: &str = "FANFARE_ENVIRONMENT";
@@ -18,11 +18,13 @@ pub const FILE_VARIABLE: &str = "FANFARE_ENVIRONMENT";
 pub fn missing_variables(settings: &Path) -> anyhow::Result<BTreeMap<String, String>> {
     let named = env::var_os(FILE_VARIABLE).map(PathBuf::from);
     let file = named.clone().unwrap_or_else(|| settings.with_file_name("environment"));
-    if file.as_os_str().is_empty() || !settings.exists() {
+    // Other settings in the service's folder are for another installation, which the service's database must not replace.
+    let is_the_services = named.is_some() || settings.ends_with("fanfare.toml");
+    if file.as_os_str().is_empty() || !settings.exists() || !is_the_services {
         return Ok(BTreeMap::new());
     }
-    let text = match fs::read(&file).map_err(|error| (error.kind(), error)) {
-        Err((ErrorKind::NotFound | ErrorKind::IsADirectory, _)) if named.is_none() => Vec::new(),
+    let text = match fs::read_to_string(&file).map_err(|error| (error.kind(), error)) {
+        Err((ErrorKind::NotFound | ErrorKind::IsADirectory, _)) if named.is_none() => String::new(),
         // To go on without it could be to act on another database.
         read => read.map_err(|(_, error)| error).with_context(|| {
             format!(
@@ -32,7 +34,7 @@ pub fn missing_variables(settings: &Path) -> anyhow::Result<BTreeMap<String, Str
             )
         })?,
     };
-    let mut variables = parse(&String::from_utf8_lossy(&text));
+    let mut variables = parse(&text).with_context(|| format!("cannot use {}", file.display()))?;
     // The proxy's variables go by two names.
     let is_set =
         |name: &str| [name.to_uppercase(), name.to_lowercase()].iter().any(|it| env::var_os(it).is_some());
@@ -49,15 +51,19 @@ fn applies(name: &str) -> bool {
 }
 
 /// The last value of a name wins. Comments, and lines that assign to no valid name, are passed over.
-fn parse(text: &str) -> BTreeMap<String, String> {
-    let text = text.replace("\r\n", "\n");
+fn parse(text: &str) -> anyhow::Result<BTreeMap<String, String>> {
     let mut rest = text.chars().peekable();
     let mut variables = BTreeMap::new();
     while rest.peek().is_some() {
-        let name: String = std::iter::from_fn(|| rest.next_if(|&c| c != '=' && c != '\n')).collect();
-        let name = name.trim();
+        let name: String = std::iter::from_fn(|| rest.next_if(|&c| c != '=' && !ends_line(c))).collect();
+        let name = name.trim_matches([' ', '\t']);
         if name.starts_with(['#', ';']) {
-            rest.find(|&c| c == '\n');
+            let last = name.chars().chain(rest.by_ref().take_while(|&c| !ends_line(c))).last();
+            // Before version 254, systemd takes the next line to be part of the comment.
+            ensure!(
+                last != Some('\\'),
+                "a comment ends in a backslash, which versions of systemd read differently"
+            );
         } else if rest.next() == Some('=') {
             let value = value(&mut rest);
             if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
@@ -65,7 +71,11 @@ fn parse(text: &str) -> BTreeMap<String, String> {
             }
         }
     }
-    variables
+    Ok(variables)
+}
+
+fn ends_line(c: char) -> bool {
+    c == '\n' || c == '\r'
 }
 
 /// Reads to the end of a value's last line. Quotes count only before the first bare character, and
@@ -87,8 +97,8 @@ fn value(rest: &mut Peekable<Chars<'_>>) -> String {
         }
     }
     let mut without_padding = value.len();
-    while let Some(c) = rest.next().filter(|&c| c != '\n') {
-        value.extend(if c == '\\' { rest.next().filter(|&c| c != '\n') } else { Some(c) });
+    while let Some(c) = rest.next().filter(|&c| !ends_line(c)) {
+        value.extend(if c == '\\' { rest.next().filter(|&c| !ends_line(c)) } else { Some(c) });
         if ![' ', '\t'].contains(&c) {
             without_padding = value.len();
         }
@@ -113,9 +123,12 @@ mod tests {
             ("A=' a\\\n\"b ' ", " a\\\n\"b "),
             ("A=\"a\\\"\\$\\n\\\nb\" 'c'", "a\"$\\nbc"),
             ("A=\"never closed", "never closed"),
+            ("A=one\\\r\ntwo", "one"),
+            ("A=1\r\u{a0}A=2", "1"),
         ] {
-            assert_eq!(parse(text)["A"], value, "{text:?}");
+            assert_eq!(parse(text).unwrap()["A"], value, "{text:?}");
         }
+        assert!(parse("# old \\\nA=1").is_err());
     }
 
     #[test]

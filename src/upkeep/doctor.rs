@@ -62,7 +62,11 @@ pub async fn examine(config: anyhow::Result<Config>) -> Vec<Finding> {
             }
             database(&config, &store).await
         }
-        Err(error) => Err(anyhow!("{error:#}; check `database`, and that this user can reach it")),
+        Err(error) => {
+            let advice =
+                Database::tls_advice(&error).unwrap_or("check `database`, and that this user can reach it");
+            Err(anyhow!("{error:#}; {advice}"))
+        }
     };
     findings.push(Finding::new("database", checked));
     if let Database::Sqlite(file) = &config.database {

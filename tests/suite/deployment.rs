@@ -72,6 +72,10 @@ async fn a_command_uses_the_variables_beside_its_settings() {
     elsewhere.run(&format!("campaign list --config {}", site.path("fanfare.toml").display())).await;
     assert!(site.path("service.db").exists() && !site.path("fanfare.db").exists());
 
+    let staging = site.write("staging.toml", "database = 'sqlite://staging.db'");
+    elsewhere.run(&format!("campaign list --config {}", staging.display())).await;
+    assert!(site.path("staging.db").exists(), "other settings are not the service's");
+
     assert!(run_with(&site, "campaign list", &[("FANFARE_DATABASE", "sqlite://typed.db")]).await.0);
     assert!(site.path("typed.db").exists(), "the command's own variable wins");
 

@@ -167,7 +167,7 @@ fn a_workbook_that_would_fill_the_memory_is_refused_before_it_is_loaded() {
         (inline(&format!("<t><![CDATA[{}]]></t>", "</t></is></c>".repeat(100_000))), "over 1 MiB"),
         (inline(&"<r>".repeat(100)), "nested"),
         (workbook("", &format!("<si><t>{long}</t></si>"), ""), "over 1 MiB"),
-        (workbook("", &"<si/>".repeat(5_000_001), ""), "5,000,000 different texts"),
+        (workbook("", &"<si/>".repeat(12_000_000), ""), "512 MiB"),
         (workbook("", "", &format!("{copied}<cellXfs>{}</cellXfs>", "<xf/>".repeat(600))), "512 MiB"),
     ] {
         let refusal = refusal(file).to_string();
