@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::{NewMessage, store};
-use crate::{Fanfare, Live, config::Redis, model::CheckedMessage};
+use crate::{Config, Fanfare, Live, config::Redis, model::CheckedMessage};
 
 const LOCK: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_secs(1);
@@ -71,22 +71,37 @@ pub struct Consumer {
     is_failing: bool,
 }
 
+/// How many entries wait in the list, and how many are dead letters.
+pub async fn lengths(config: &Config, Redis { url, list }: &Redis) -> anyhow::Result<(u64, u64)> {
+    let mut redis = connect(&client(config, url)?).await?;
+    Ok(redis::pipe().llen(list).llen(format!("{list}:dead")).query_async(&mut redis).await?)
+}
+
+fn client(config: &Config, url: &str) -> anyhow::Result<Client> {
+    let client = match config.ca_file.as_ref().filter(|_| url.starts_with("rediss:")) {
+        Some(file) => {
+            let root_cert =
+                Some(std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?);
+            Client::build_with_tls(url, redis::TlsCertificates { client_tls: None, root_cert })
+        }
+        None => Client::open(url),
+    };
+    // The crate's own error may quote the URL, password and all.
+    client.ok().context("redis.url is not like redis://[:password@]host[:port], or rediss://… for TLS")
+}
+
+async fn connect(client: &Client) -> anyhow::Result<MultiplexedConnection> {
+    let timeouts =
+        AsyncConnectionConfig::new().set_connection_timeout(Some(LOCK)).set_response_timeout(Some(LOCK));
+    Ok(client.get_multiplexed_async_connection_with_config(&timeouts).await?)
+}
+
 impl Consumer {
     /// Contacts nobody.
     pub fn new(live: &Live, Redis { url, list }: &Redis) -> anyhow::Result<Self> {
-        // The crate's own error may quote the URL, password and all.
-        let url_fault = "redis.url is not like redis://[:password@]host[:port], or rediss://… for TLS";
-        let client = match live.current().config.ca_file.as_ref().filter(|_| url.starts_with("rediss:")) {
-            Some(file) => {
-                let root_cert =
-                    Some(std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?);
-                Client::build_with_tls(url.as_str(), redis::TlsCertificates { client_tls: None, root_cert })
-            }
-            None => Client::open(url.as_str()),
-        };
         Ok(Self {
             live: live.clone(),
-            client: client.ok().context(url_fault)?,
+            client: client(&live.current().config, url)?,
             keys: [":lock", "", ":processing", ":dead"].map(|suffix| format!("{list}{suffix}")),
             value: format!("{:032x}", rand::random::<u128>()),
             is_failing: false,
@@ -102,12 +117,12 @@ impl Consumer {
             stop.run_until_cancelled(sleep(PAUSE)).await;
         }
         // Otherwise the next consumer waits for the lock to expire.
-        let release = async { self.call::<()>(&mut self.connect().await?, RELEASE, 0).await };
+        let release = async { self.call::<()>(&mut connect(&self.client).await?, RELEASE, 0).await };
         let _ = tokio::time::timeout(PAUSE, release).await;
     }
 
     async fn consume(&mut self) -> anyhow::Result<Infallible> {
-        let mut redis = self.connect().await?;
+        let mut redis = connect(&self.client).await?;
         let mut next_trim = Instant::now();
         loop {
             if next_trim <= Instant::now() {
@@ -160,12 +175,6 @@ impl Consumer {
             warn!(count = junk.len(), list = self.keys[3], "some entries in Redis are not valid messages");
         }
         Ok(junk)
-    }
-
-    async fn connect(&self) -> anyhow::Result<MultiplexedConnection> {
-        let timeouts =
-            AsyncConnectionConfig::new().set_connection_timeout(Some(LOCK)).set_response_timeout(Some(LOCK));
-        Ok(self.client.get_multiplexed_async_connection_with_config(&timeouts).await?)
     }
 
     async fn call<T: redis::FromRedisValue>(

@@ -16,7 +16,12 @@ use futures::future::join_all;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use serde::Serialize;
 
-use crate::{Config, Store, config::Database, model::NO_ZONE};
+use crate::{
+    Config, Store,
+    config::{Database, Redis},
+    message::redis,
+    model::NO_ZONE,
+};
 
 const SLOW_COMMIT: Duration = Duration::from_millis(100);
 /// For how long a restore that Fanfare noticed by itself is pointed out.
@@ -88,6 +93,9 @@ pub async fn examine(config: anyhow::Result<Config>) -> Vec<Finding> {
         findings
             .push(Finding::new("webhook", webhook.key().and_then(|_| key(&config, &webhook.secret_file))));
     }
+    if let Some(settings) = &config.redis {
+        findings.push(Finding::new("redis", redis_list(&config, settings).await));
+    }
     findings
 }
 
@@ -114,6 +122,16 @@ fn settings(config: &Config) -> Checked {
     };
     region.parse::<Region>()?;
     good(format!("region {region}, time zone {}", config.time_zone.iana_name().unwrap_or("unnamed")))
+}
+
+async fn redis_list(config: &Config, settings: &Redis) -> Checked {
+    let list = &settings.list;
+    match redis::lengths(config, settings).await? {
+        (waiting, 0) => good(format!("{waiting} waiting in {list}")),
+        (_, dead) => doubtful(format!(
+            "{list}:dead has {dead} entries that were not valid messages; each has its cause"
+        )),
+    }
 }
 
 async fn database(config: &Config, store: &Store) -> Checked {

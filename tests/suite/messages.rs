@@ -202,6 +202,8 @@ async fn a_full_redis_is_drained() {
     assert_eq!(rig.ended(1).await.state, DeliveryState::Accepted);
     eventually("the dead letter", async || redis.entries(":dead").await.pop()).await;
     assert!(redis.entries(":processing").await.is_empty() && rig.log().contains("not valid messages"));
+    let doctor = rig.command("doctor").output().await.unwrap().stdout;
+    assert!(String::from_utf8_lossy(&doctor).contains("fanfare:messages:dead has 1 entries"));
 }
 
 async fn a_message_is_not_sent_after_its_lifetime(db: Db) {
