@@ -35,7 +35,11 @@ pub use self::{
     visitor::{SetCookie, Visitor},
 };
 use crate::{
-    Config, Fanfare, Live, access::Keyring, audience::device::CountCache, jobs::Worker, message::Intake,
+    Config, Fanfare, Live,
+    access::Keyring,
+    audience::device::{CountCache, Registrar},
+    jobs::Worker,
+    message::Intake,
     store::Side,
 };
 
@@ -47,6 +51,7 @@ pub struct Web {
     /// Holds the leases of exports.
     worker: Arc<Worker>,
     intake: Intake,
+    registrar: Registrar,
     count_cache: CountCache,
     keyring: Keyring,
 }
@@ -111,6 +116,7 @@ async fn answer(
         config: live.subscribe(),
         worker,
         intake,
+        registrar: Registrar::start(),
         count_cache: CountCache::default(),
         keyring: Keyring::default(),
     };

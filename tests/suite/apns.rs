@@ -159,7 +159,7 @@ async fn a_token_that_was_registered_after_its_410_is_kept(db: Db) {
     // The sandbox says that a token has been dead for an hour.
     let (_, token) = rig.population.devices(0).next().unwrap();
     let again = Registration::new(Population::number(0), Apns, token);
-    device::register(&rig.fanfare, "demo", vec![again]).await.unwrap();
+    device::Registrar::start().register(&rig.fanfare, "demo", vec![again]).await.unwrap();
     let (id, _daemon) = rig.launch().await;
     assert_eq!(rig.finished(id).await.failed, 2);
     let retired = rig.run("device export --retired").await;

@@ -226,7 +226,10 @@ async fn a_device_that_was_only_missing_returns_with_the_next_file(db: Db) {
         updated_at: Some(fanfare::Time(1_000_000)),
         ..Registration::new(Msisdn::parse(BEN, None).unwrap(), Provider::Fcm, "b")
     };
-    assert_eq!(device::register(&site.open().await, "demo", vec![late]).await.unwrap(), [Merged::Revived]);
+    assert_eq!(
+        device::Registrar::start().register(&site.open().await, "demo", vec![late]).await.unwrap(),
+        [Merged::Revived]
+    );
     assert_eq!(site.import(&format!("{BEN},fcm,a"), "").await, json!({"revived": 1}));
     assert_eq!(site.tokens(BEN).await, ["a", "b"]);
 }
@@ -279,7 +282,8 @@ async fn only_a_date_or_a_live_registration_moves_registered_at(db: Db) {
 
     for _ in 0..2 {
         let began = fanfare.store.now();
-        device::register(&fanfare, "demo", vec![Registration::new(number, Provider::Apns, "a")])
+        device::Registrar::start()
+            .register(&fanfare, "demo", vec![Registration::new(number, Provider::Apns, "a")])
             .await
             .unwrap();
         let live = registered_at().await;
@@ -324,7 +328,8 @@ async fn registering_follows_the_same_rules_and_is_all_or_nothing(db: Db) {
     let site = Site::new(db);
     let fanfare = site.open().await;
     let of = |number, token| Registration::new(Msisdn::parse(number, None).unwrap(), Provider::Fcm, token);
-    let register = |batch| device::register(&fanfare, "demo", batch);
+    let registrar = device::Registrar::start();
+    let register = |batch| registrar.register(&fanfare, "demo", batch);
 
     let stale = Registration { updated_at: Some(fanfare::Time(1_000_000)), ..of(ANA, "a") };
     let outcomes = register(vec![of(ANA, "a"), of(BEN, "a"), stale]).await.unwrap();
@@ -352,7 +357,7 @@ async fn a_token_that_is_registered_in_mid_import_is_not_added_again(db: Db) {
         eventually("the first devices", async || fanfare.store.count_devices("demo").await.unwrap().pop())
             .await;
         let last = Registration::new(Msisdn(33_612_319_999), Provider::Fcm, "t19999");
-        device::register(&fanfare, "demo", vec![last]).await.unwrap();
+        device::Registrar::start().register(&fanfare, "demo", vec![last]).await.unwrap();
     };
     tokio::join!(site.run("device import devices.csv"), register_the_last);
     assert_eq!(site.tokens("+33612319999").await, ["t19999"]);

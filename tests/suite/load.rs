@@ -1,8 +1,13 @@
 //! What callers do to the web side must not reach sending, or lock other callers out.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
-use fanfare::model::Scope;
+use fanfare::{
+    Provider,
+    audience::device::{Merged, Registrar, Registration},
+    model::Scope,
+};
+use fanfare_sandbox::Population;
 use futures::future::join_all;
 use reqwest::Method;
 use serde_json::json;
@@ -15,6 +20,35 @@ use crate::harness::{
 };
 
 on_both!(many_clones_at_once_all_succeed);
+
+#[tokio::test]
+async fn registrations_share_commits_and_keep_their_own_answers() {
+    register_at_once(Db::Sqlite).await;
+    register_at_once(Db::Postgres).await;
+}
+
+async fn register_at_once(db: Db) {
+    let rig = Rig::new(db, 1, &[(1, "fcm")]).await;
+    let registrar = Registrar::start();
+    let device = |index| Registration::new(Population::number(index), Provider::Fcm, format!("new-{index}"));
+    let register =
+        |indexes: Range<usize>| registrar.register(&rig.fanfare, "demo", indexes.map(device).collect());
+    register(1..11).await.unwrap();
+    // The first three fit in a transaction, and the fourth does not. All four are made before the writer
+    // wakes, because it is on this thread.
+    let answers = join_all([1..4, 11..511, 4..6, 511..1111].map(register)).await;
+    for (answer, (count, is_new)) in
+        answers.into_iter().zip([(3, false), (500, true), (2, false), (600, true)])
+    {
+        let answer = answer.unwrap();
+        assert!(
+            answer.len() == count && answer.iter().all(|&it| (it == Merged::Added) == is_new),
+            "{answer:?}"
+        );
+    }
+    let commits = rig.raw().await.number("SELECT COUNT(*) FROM audit WHERE action = 'device.register'").await;
+    assert_eq!(commits, 3);
+}
 
 async fn many_clones_at_once_all_succeed(db: Db) {
     let rig = Rig::new(db, 10, &[(1, "fcm")]).await;

@@ -1,6 +1,6 @@
 //! Which phones a number has. A device is a provider and a token, and a token has one number.
 //!
-//! Registrations arrive by file ([`import`]) or by call ([`register`]), and meet the same rules. Nothing
+//! Registrations arrive by file ([`import`]) or by call ([`Registrar`]), and meet the same rules. Nothing
 //! here deletes a device: it is retired, with the cause, so that a stale row cannot bring it back.
 
 mod changes;
@@ -20,7 +20,7 @@ pub use self::{
     export::{DeviceQuery, export},
     import::{DeviceImport, ImportOptions, import},
     merge::{Conflict, Merged, Registration},
-    register::register,
+    register::Registrar,
     retire::{Removal, Restoration, Restored, remove, restore},
 };
 use crate::{

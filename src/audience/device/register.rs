@@ -1,34 +1,101 @@
 //! Registrations that an app's backend makes as they happen.
 
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
+
+use anyhow::{Context, anyhow};
+use tokio_util::task::AbortOnDropHandle;
+
 use super::{DeviceImport, Merged, Registration, changes::DeviceChanges};
-use crate::{Fanfare, Refusal};
+use crate::{Fanfare, Refusal, store::GroupCommit};
 
 /// One transaction takes them all, and must stay short.
 const MOST_AT_ONCE: usize = 1000;
 
-/// Applies all the registrations in their order or, if one is unusable, none. One without a date is
-/// taken to be happening now, unlike a row of a file, whose age is unknown.
-pub async fn register(
-    fanfare: &Fanfare,
-    app: &str,
-    mut registrations: Vec<Registration>,
-) -> anyhow::Result<Vec<Merged>> {
-    if registrations.len() > MOST_AT_ONCE {
-        let message =
-            format!("at most {MOST_AT_ONCE} devices can be registered at once; import more as a file");
-        return Err(Refusal::invalid("devices", message).into());
-    }
-    let now = fanfare.store.now();
-    for (position, registration) in (1..).zip(&mut registrations) {
-        if let Some((field, fault)) = registration.fault(now) {
-            return Err(Refusal::invalid(field, format!("device {position}: {fault}")).into());
-        }
-        registration.updated_at.get_or_insert(now);
+/// Lets calls that come at the same time share a transaction.
+#[derive(Clone)]
+pub struct Registrar {
+    commits: Arc<GroupCommit<(), Call, Reply>>,
+    _writer: Arc<AbortOnDropHandle<Infallible>>,
+}
+
+struct Call {
+    fanfare: Fanfare,
+    app: String,
+    registrations: Vec<Registration>,
+}
+
+type Reply = Result<Vec<Merged>, String>;
+
+impl Registrar {
+    /// The writer lives as long as any clone of this does.
+    pub fn start() -> Self {
+        let commits = Arc::new(GroupCommit::new(MOST_AT_ONCE));
+        let writer = tokio::spawn({
+            let commits = commits.clone();
+            async move { commits.write(|_, calls| commit(calls)).await }
+        });
+        Self { commits, _writer: Arc::new(AbortOnDropHandle::new(writer)) }
     }
 
+    /// Applies all the registrations in their order or, if one is unusable, none. One without a date is
+    /// taken to be happening now, unlike a row of a file, whose age is unknown.
+    pub async fn register(
+        &self,
+        fanfare: &Fanfare,
+        app: &str,
+        mut registrations: Vec<Registration>,
+    ) -> anyhow::Result<Vec<Merged>> {
+        if registrations.len() > MOST_AT_ONCE {
+            let message =
+                format!("at most {MOST_AT_ONCE} devices can be registered at once; import more as a file");
+            return Err(Refusal::invalid("devices", message).into());
+        }
+        let now = fanfare.store.now();
+        for (position, registration) in (1..).zip(&mut registrations) {
+            if let Some((field, fault)) = registration.fault(now) {
+                return Err(Refusal::invalid(field, format!("device {position}: {fault}")).into());
+            }
+            registration.updated_at.get_or_insert(now);
+        }
+        let reply = self.commits.ask(Call { fanfare: fanfare.clone(), app: app.into(), registrations });
+        reply.await.context("the writer has stopped")?.map_err(|error| anyhow!(error))
+    }
+}
+
+/// Calls share an entry in the audit log too, so only those of one actor for one app go together.
+async fn commit(calls: Vec<Call>) -> Vec<Reply> {
+    let mut by_caller = BTreeMap::<_, Vec<_>>::new();
+    for (position, call) in calls.iter().enumerate() {
+        by_caller.entry((&call.app, &call.fanfare.actor)).or_default().push((position, call));
+    }
+    let mut replies = vec![Ok(Vec::new()); calls.len()];
+    for alike in by_caller.values() {
+        let mut size = 0;
+        let fits = |(_, last): &(usize, &Call), (_, next): &(usize, &Call)| {
+            size += last.registrations.len();
+            let fits = size + next.registrations.len() <= MOST_AT_ONCE;
+            size = if fits { size } else { 0 };
+            fits
+        };
+        for together in Vec::from_iter(alike.chunk_by(fits)) {
+            let Call { fanfare, app, .. } = together[0].1;
+            let all = Vec::from_iter(together.iter().flat_map(|(_, call)| &call.registrations));
+            let mut outcomes = store(fanfare, app, &all).await.map(Vec::into_iter);
+            for (position, call) in together {
+                replies[*position] = match &mut outcomes {
+                    Ok(outcomes) => Ok(outcomes.take(call.registrations.len()).collect()),
+                    Err(error) => Err(format!("cannot store devices: {error:#}")),
+                };
+            }
+        }
+    }
+    replies
+}
+
+async fn store(fanfare: &Fanfare, app: &str, registrations: &[&Registration]) -> anyhow::Result<Vec<Merged>> {
     let mut tx = fanfare.store.begin().await?;
-    let mut changes = DeviceChanges::open(&mut tx, app, now).await?;
-    let outcomes = changes.register(&mut tx, &registrations.iter().collect::<Vec<_>>()).await?;
+    let mut changes = DeviceChanges::open(&mut tx, app, fanfare.store.now()).await?;
+    let outcomes = changes.register(&mut tx, registrations).await?;
     let mut report =
         DeviceImport { rows: outcomes.len() as u64, displaced: changes.displaced, ..DeviceImport::default() };
     (1..).zip(&outcomes).for_each(|(position, &outcome)| report.count(position, outcome));

@@ -78,6 +78,7 @@ struct Removed {
 /// If one is unusable, none is registered. Repeating a request changes no device's number or state.
 #[utoipa::path(post, path = "/devices", params(WhichApp), responses((status = OK, body = OneOrMany<Registered>)))]
 async fn register_devices(
+    State(web): State<Web>,
     Caller { fanfare, .. }: Caller,
     Query(app): Query<WhichApp>,
     Json(batch): Json<OneOrMany<NewDevice>>,
@@ -88,7 +89,7 @@ async fn register_devices(
         .answer(|devices| async move {
             let registrations = devices.into_iter().map(|device| device.read(&fanfare.config));
             let outcomes =
-                device::register(fanfare, app, registrations.collect::<anyhow::Result<_>>()?).await?;
+                web.registrar.register(fanfare, app, registrations.collect::<anyhow::Result<_>>()?).await?;
             Ok(outcomes.into_iter().map(|outcome| Registered { outcome }).collect())
         })
         .await

@@ -31,7 +31,10 @@ impl Messages {
     pub async fn send_more(&mut self, rig: &Rig) {
         let first = self.stored;
         let end = self.stored + AT_ONCE;
-        device::register(&rig.fanfare, "demo", (first..end).map(device).collect()).await.unwrap();
+        device::Registrar::start()
+            .register(&rig.fanfare, "demo", (first..end).map(device).collect())
+            .await
+            .unwrap();
         let check = |id: usize| {
             let (id, to) = (id.to_string(), device(id).msisdn.to_string());
             let new =
