@@ -48,7 +48,7 @@ impl Locked {
         };
         let reason = format!(
             "it refused {suspects} devices, which is over a tenth so far. They count as waiting, and none of them is \
-             retired. Its last answer was “{}”",
+             retired. The last refusal was {}",
             last.outcome.reason.as_deref().unwrap_or_default()
         );
         self.tx.add_hold(id, provider, &reason, Some((fingerprint, last.outcome.version))).await?;

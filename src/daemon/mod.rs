@@ -15,6 +15,7 @@ use crate::{
     jobs::{Until, Worker},
     message::redis::Consumer,
     model::NO_ZONE,
+    observe::liveness,
     send::Scheduler,
     store::{Side, Witness},
     upkeep::CleanUp,
@@ -110,6 +111,7 @@ impl Daemon {
             (result, _) = futures::future::join(working, consuming) => result,
             never = live.store.listen() => match never {},
             never = chores(&live) => match never {},
+            never = liveness::beat("sending thread") => match never {},
         }
     }
 }

@@ -5,11 +5,14 @@
 
 use std::{
     collections::BTreeMap,
+    convert::Infallible,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
+
+const BEAT: Duration = Duration::from_millis(100);
 
 /// The turns under way, oldest first, with the part that is taking each.
 static TURNS: Mutex<BTreeMap<u64, (&str, Instant)>> = Mutex::new(BTreeMap::new());
@@ -22,6 +25,13 @@ pub async fn turn<T>(part: &'static str, work: impl Future<Output = T>) -> T {
     let turn = Turn(NEXT.fetch_add(1, Relaxed));
     TURNS.lock().insert(turn.0, (part, Instant::now()));
     work.await
+}
+
+/// Turns for as long as the thread that awaits it, and that thread's timers, are not blocked.
+pub async fn beat(part: &'static str) -> Infallible {
+    loop {
+        turn(part, tokio::time::sleep(BEAT)).await;
+    }
 }
 
 /// Fails, naming the part, if a turn has lasted longer than `patience`.

@@ -71,7 +71,7 @@ pub struct Store(Arc<Inner>, Side);
 
 struct Inner {
     pools: [Pools; <Side as strum::EnumCount>::COUNT],
-    /// Only the holder may wait for SQLite's writer, so sending, which needs no turn, is always next but one.
+    /// Only the holder may wait for SQLite's writer, so sending, which needs no turn, is not behind a crowd.
     turn_to_write: Arc<tokio::sync::Mutex<()>>,
     guard: Guard,
     clock: clock::Clock,

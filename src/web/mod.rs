@@ -40,6 +40,7 @@ use crate::{
     audience::device::{CountCache, Registrar},
     jobs::Worker,
     message::Intake,
+    observe::liveness,
     store::Side,
 };
 
@@ -120,6 +121,8 @@ async fn answer(
         count_cache: CountCache::default(),
         keyring: Keyring::default(),
     };
-    server::run(listener, guard::around(routes.into_router(web)), stop).await;
-    Ok(())
+    tokio::select! {
+        () = server::run(listener, guard::around(routes.into_router(web)), stop) => Ok(()),
+        never = liveness::beat("web server") => match never {},
+    }
 }

@@ -3,7 +3,7 @@
 use std::{ops::Range, time::Duration};
 
 use fanfare::{
-    Provider,
+    Provider, Refusal,
     audience::device::{Merged, Registrar, Registration},
     model::Scope,
 };
@@ -48,6 +48,18 @@ async fn register_at_once(db: Db) {
     }
     let commits = rig.raw().await.number("SELECT COUNT(*) FROM audit WHERE action = 'device.register'").await;
     assert_eq!(commits, 3);
+
+    let call = |registration| registrar.register(&rig.fanfare, "demo", vec![registration]);
+    let unstorable = Registration { customer_id: Some("a\0b".into()), ..device(2000) };
+    let (refused, taken) = tokio::join!(call(unstorable), call(device(2001)));
+    assert!(refused.unwrap_err().is::<Refusal>() && taken.unwrap() == [Merged::Added]);
+
+    // A token that moves takes its phone's id along, and so replaces that phone's older token.
+    let on_phone = |index| Registration { device_id: Some("phone".into()), ..device(index) };
+    call(on_phone(2002)).await.unwrap();
+    let moved = Registration { msisdn: Population::number(2002), ..device(2003) };
+    assert!(join_all([on_phone(2003), moved].map(call)).await.iter().all(Result::is_ok));
+    assert_eq!(rig.retired().await, 1);
 }
 
 async fn many_clones_at_once_all_succeed(db: Db) {

@@ -2,7 +2,7 @@
 //!
 //! Such transactions take turns, which is what keeps a token on one device.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Merged, Registration, merge::Rivalry};
 use crate::{
@@ -83,10 +83,13 @@ impl<'a> DeviceChanges<'a> {
         if !self.is_foreseen {
             self.load_tokens(tx, batch.iter().map(|registration| registration.token.as_str())).await?;
         }
-        // Only a device with a customer or a phone id can have rivals, and a known one may keep its own.
-        let may_have_rivals = batch.iter().filter(|new| {
-            new.customer_id.is_some() || new.device_id.is_some() || self.by_token.contains_key(&new.token)
-        });
+        // Only a device with a customer or a phone id can have rivals. One that is known, or that came
+        // earlier in the batch, may keep its own.
+        let has_ids = |new: &Registration| new.customer_id.is_some() || new.device_id.is_some();
+        let with_ids: HashSet<_> = batch.iter().filter(|new| has_ids(new)).map(|new| &new.token).collect();
+        let may_have_rivals = batch
+            .iter()
+            .filter(|new| with_ids.contains(&new.token) || self.by_token.contains_key(&new.token));
         let numbers = may_have_rivals.map(|registration| registration.msisdn).collect();
         self.load_numbers(tx, numbers).await?;
         Ok(batch.iter().map(|registration| self.apply(registration)).collect())

@@ -75,6 +75,8 @@ impl Registration {
     /// The field that makes it unusable, and why.
     pub(super) fn fault(&self, now: Time) -> Option<(&'static str, &'static str)> {
         let too_long = |id: &Option<String>| id.as_ref().is_some_and(|id| id.len() > LONGEST_ID);
+        // PostgreSQL cannot store it, and would fail the other calls that share the commit.
+        let has_nul = |id: &Option<String>| id.as_ref().is_some_and(|id| id.contains('\0'));
         let faults = [
             (self.token.is_empty(), "token", "no token"),
             (self.token.len() > LONGEST_TOKEN, "token", "the token is longer than 4,096 bytes"),
@@ -86,6 +88,8 @@ impl Registration {
             (self.updated_at > Some(now + CLOCK_SLACK), "updated_at", "the date is in the future"),
             (too_long(&self.customer_id), "customer_id", "the customer id is longer than 256 bytes"),
             (too_long(&self.device_id), "device_id", "the device id is longer than 256 bytes"),
+            (has_nul(&self.customer_id), "customer_id", "the customer id has a NUL character"),
+            (has_nul(&self.device_id), "device_id", "the device id has a NUL character"),
         ];
         faults.into_iter().find(|(found, ..)| *found).map(|(_, field, fault)| (field, fault))
     }

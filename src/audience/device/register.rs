@@ -1,12 +1,16 @@
 //! Registrations that an app's backend makes as they happen.
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    sync::{Arc, Weak},
+};
 
 use anyhow::{Context, anyhow};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{DeviceImport, Merged, Registration, changes::DeviceChanges};
-use crate::{Fanfare, Refusal, store::GroupCommit};
+use crate::{Fanfare, Refusal, Time, store::GroupCommit};
 
 /// One transaction takes them all, and must stay short.
 const MOST_AT_ONCE: usize = 1000;
@@ -14,13 +18,15 @@ const MOST_AT_ONCE: usize = 1000;
 /// Lets calls that come at the same time share a transaction.
 #[derive(Clone)]
 pub struct Registrar {
-    commits: Arc<GroupCommit<(), Call, Reply>>,
+    /// A call is its caller's, so the calls of those who have given up do not pile up during an outage.
+    commits: Arc<GroupCommit<(), Weak<Call>, Reply>>,
     _writer: Arc<AbortOnDropHandle<Infallible>>,
 }
 
 struct Call {
     fanfare: Fanfare,
     app: String,
+    made_at: Time,
     registrations: Vec<Registration>,
 }
 
@@ -57,15 +63,18 @@ impl Registrar {
             }
             registration.updated_at.get_or_insert(now);
         }
-        let reply = self.commits.ask(Call { fanfare: fanfare.clone(), app: app.into(), registrations });
+        let call = Arc::new(Call { fanfare: fanfare.clone(), app: app.into(), made_at: now, registrations });
+        let reply = self.commits.ask(Arc::downgrade(&call));
         reply.await.context("the writer has stopped")?.map_err(|error| anyhow!(error))
     }
 }
 
 /// Calls share an entry in the audit log too, so only those of one actor for one app go together.
-async fn commit(calls: Vec<Call>) -> Vec<Reply> {
+async fn commit(calls: Vec<Weak<Call>>) -> Vec<Reply> {
+    let calls = Vec::from_iter(calls.iter().map(Weak::upgrade));
     let mut by_caller = BTreeMap::<_, Vec<_>>::new();
     for (position, call) in calls.iter().enumerate() {
+        let Some(call) = call.as_deref() else { continue };
         by_caller.entry((&call.app, &call.fanfare.actor)).or_default().push((position, call));
     }
     let mut replies = vec![Ok(Vec::new()); calls.len()];
@@ -78,9 +87,8 @@ async fn commit(calls: Vec<Call>) -> Vec<Reply> {
             fits
         };
         for together in Vec::from_iter(alike.chunk_by(fits)) {
-            let Call { fanfare, app, .. } = together[0].1;
             let all = Vec::from_iter(together.iter().flat_map(|(_, call)| &call.registrations));
-            let mut outcomes = store(fanfare, app, &all).await.map(Vec::into_iter);
+            let mut outcomes = store(together[0].1, &all).await.map(Vec::into_iter);
             for (position, call) in together {
                 replies[*position] = match &mut outcomes {
                     Ok(outcomes) => Ok(outcomes.take(call.registrations.len()).collect()),
@@ -92,9 +100,11 @@ async fn commit(calls: Vec<Call>) -> Vec<Reply> {
     replies
 }
 
-async fn store(fanfare: &Fanfare, app: &str, registrations: &[&Registration]) -> anyhow::Result<Vec<Merged>> {
+/// What is retired here is dated by the `first` call, so that any call after that one can revive it.
+async fn store(first: &Call, registrations: &[&Registration]) -> anyhow::Result<Vec<Merged>> {
+    let Call { fanfare, app, made_at, .. } = first;
     let mut tx = fanfare.store.begin().await?;
-    let mut changes = DeviceChanges::open(&mut tx, app, fanfare.store.now()).await?;
+    let mut changes = DeviceChanges::open(&mut tx, app, *made_at).await?;
     let outcomes = changes.register(&mut tx, registrations).await?;
     let mut report =
         DeviceImport { rows: outcomes.len() as u64, displaced: changes.displaced, ..DeviceImport::default() };
