@@ -22,14 +22,14 @@ const NUMBER_COLUMN: usize = usize::MAX;
 const VALUE_BYTES: usize = 128 << 10;
 
 /// One language's title and body.
-type Wording = [Template; 2];
+type Texts = [Template; 2];
 
 /// A clone shares the templates.
 #[derive(Clone, Debug)]
 pub struct CompiledContent {
     language_column: Option<usize>,
-    translations: Arc<[(String, Wording)]>,
-    fallback: Arc<Wording>,
+    translations: Arc<[(String, Texts)]>,
+    fallback: Arc<Texts>,
     /// The link if there is one, and the data's values, which are the same in every language.
     shared: Arc<[Template]>,
 }
@@ -65,8 +65,8 @@ impl CompiledContent {
         let language_column = content.language_column.as_deref().map(column).transpose();
         let mut translations = Vec::new();
         for (language, text) in &content.translations {
-            let wording = [parse("translations", &text.title)?, parse("translations", &text.body)?];
-            translations.push((folded(language), wording));
+            let texts = [parse("translations", &text.title)?, parse("translations", &text.body)?];
+            translations.push((folded(language), texts));
         }
         let link = content.link.iter().map(|link| parse("link", link));
         let data = content.data.values().map(|value| parse("data", value));
@@ -85,27 +85,27 @@ impl CompiledContent {
 
     /// The positions of the cells that any language uses.
     pub fn columns(&self) -> BTreeSet<usize> {
-        let places = self.wordings().flatten().chain(&*self.shared).flat_map(Template::columns);
+        let places = self.languages().flatten().chain(&*self.shared).flat_map(Template::columns);
         places.chain(self.language_column).filter(|&column| column != NUMBER_COLUMN).collect()
     }
 
     /// Each language's texts with a stand-in for every value, which is a URL so that it can be a whole link.
     pub(super) fn samples(&self) -> impl Iterator<Item = Vec<Cow<'_, str>>> {
-        self.wordings().map(|wording| self.fill(wording, |_| "a:").unwrap_or_default())
+        self.languages().map(|texts| self.fill(texts, |_| "a:").unwrap_or_default())
     }
 
-    fn wordings(&self) -> impl Iterator<Item = &Wording> {
-        self.translations.iter().map(|(_, wording)| wording).chain([&*self.fallback])
+    fn languages(&self) -> impl Iterator<Item = &Texts> {
+        self.translations.iter().map(|(_, texts)| texts).chain([&*self.fallback])
     }
 
     /// The title, the body, the link if there is one, and the data's values, as a [`PayloadTemplate`] takes them.
     fn fill<'a>(
         &'a self,
-        wording: &'a Wording,
+        texts: &'a Texts,
         cell: impl Fn(usize) -> &'a str,
     ) -> Result<Vec<Cow<'a, str>>, Unfilled<'a>> {
         let mut room = VALUE_BYTES;
-        wording.iter().chain(&*self.shared).map(|text| text.fill(&cell, &mut room)).collect()
+        texts.iter().chain(&*self.shared).map(|text| text.fill(&cell, &mut room)).collect()
     }
 
     /// Hands a recipient's texts to `then`, or says why there are none.
@@ -131,9 +131,9 @@ impl CompiledContent {
     }
 
     /// `ur-PK` falls back on `ur`.
-    fn translation(&self, language: &str) -> Option<&Wording> {
+    fn translation(&self, language: &str) -> Option<&Texts> {
         let named = |wanted: &str| {
-            self.translations.iter().find(|(known, _)| known == wanted).map(|(_, wording)| wording)
+            self.translations.iter().find(|(known, _)| known == wanted).map(|(_, texts)| texts)
         };
         named(language).or_else(|| named(language.split_once('-')?.0))
     }

@@ -17,7 +17,7 @@ use crate::{
     model::NO_ZONE,
     observe::liveness,
     send::Scheduler,
-    store::{Side, Witness},
+    store::{self, Side, Witness},
     upkeep::CleanUp,
 };
 
@@ -58,7 +58,7 @@ impl Daemon {
     /// Fails on whatever would keep it from working. With no `queues`, it serves all.
     pub async fn start(live: &Live, queues: &[String]) -> anyhow::Result<Self> {
         let fanfare = live.current();
-        let worker = Worker::join(&live.store.on_side(Side::Sending)).await?;
+        let worker = join(live).await?;
         ensure!(
             !live.store.is_backup().await?,
             "the database is a backup, and may send again what was sent since it was made; run \
@@ -154,17 +154,18 @@ impl Shift {
         }
         drop(self);
         loop {
-            match async {
-                Self::begin(live, Worker::join(&live.store.on_side(Side::Sending)).await?, queues).await
-            }
-            .await
-            {
+            match async { Self::begin(live, join(live).await?, queues).await }.await {
                 Ok(next) => return next,
                 Err(error) => warn!("cannot start afresh, and will keep trying: {error:#}"),
             }
             tokio::time::sleep(BEFORE_TRYING_AGAIN).await;
         }
     }
+}
+
+/// A worker renews sending's leases, so it must not wait for the connections of jobs.
+async fn join(live: &Live) -> store::Result<Arc<Worker>> {
+    Worker::join(&live.store.on_side(Side::Sending)).await
 }
 
 async fn chores(live: &Live) -> Infallible {

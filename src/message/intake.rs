@@ -1,15 +1,14 @@
 //! Lets the requests that bring single messages share commits.
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{NewMessage, store};
 use crate::{
     Fanfare, Refusal,
     model::{CheckedMessage, Message},
-    store::GroupCommit,
+    store::Writer,
 };
 
 pub const LARGEST_BATCH: usize = 1000;
@@ -22,8 +21,7 @@ type Stored = Result<Message, Arc<str>>;
 
 #[derive(Clone)]
 pub struct Intake {
-    commits: Arc<GroupCommit<(), CheckedMessage, Stored>>,
-    _writer: Arc<AbortOnDropHandle<Infallible>>,
+    commits: Arc<Writer<CheckedMessage, Stored>>,
 }
 
 /// Nothing was stored, and the caller should try again in a second.
@@ -34,13 +32,8 @@ pub struct Busy;
 impl Intake {
     /// The writer lives as long as any clone of this does.
     pub fn start(fanfare: &Fanfare) -> Self {
-        let commits = Arc::new(GroupCommit::new(GROUP));
-        let writer = tokio::spawn({
-            let commits = commits.clone();
-            let fanfare = fanfare.clone();
-            async move { commits.write(|_, messages| commit(&fanfare, messages)).await }
-        });
-        Self { commits, _writer: Arc::new(AbortOnDropHandle::new(writer)) }
+        let fanfare = fanfare.clone();
+        Self { commits: Arc::new(Writer::spawn(GROUP, move |messages| commit(fanfare.clone(), messages))) }
     }
 
     /// Returns once the messages are on disk, in their order. One that is refused refuses them all, and a
@@ -71,8 +64,8 @@ impl Intake {
     }
 }
 
-async fn commit(fanfare: &Fanfare, messages: Vec<CheckedMessage>) -> Vec<Stored> {
-    match store(fanfare, &messages).await {
+async fn commit(fanfare: Fanfare, messages: Vec<CheckedMessage>) -> Vec<Stored> {
+    match store(&fanfare, &messages).await {
         Ok(stored) => stored.into_iter().map(Ok).collect(),
         Err(error) => vec![Err(format!("cannot store messages: {error:#}").into()); messages.len()],
     }

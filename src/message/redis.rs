@@ -30,7 +30,7 @@ const BETWEEN_TRIMS: Duration = Duration::from_secs(60);
 
 // Each script has the keys lock, list, processing and dead, and the lock's value as its first argument.
 // At `maxmemory`, Redis refuses a script whose first write could take memory, and lets any other run to its
-// end. So each starts with an `LTRIM`, even if that keeps everything.
+// end. So those that add anything start with an `LTRIM`, even if that keeps everything.
 
 /// Takes or renews the lock, and returns the oldest entries that are being processed, newest first.
 const TAKE: &str = "

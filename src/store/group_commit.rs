@@ -3,12 +3,12 @@
 //! Tasks hand in notes, which nobody waits for, and requests, which get a reply. One writer takes all that
 //! has come since its last commit. A request commits with every note that came before it.
 
-use std::{collections::VecDeque, convert::Infallible, mem, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, mem, ops::Deref, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 /// How long notes wait for a request to share a commit with.
 const LINGER: Duration = Duration::from_millis(20);
@@ -102,6 +102,34 @@ impl<Note, Request, Reply> GroupCommit<Note, Request, Reply> {
             requests: pending.requests.drain(..count).collect(),
             flushes: mem::take(&mut pending.flushes),
         }
+    }
+}
+
+/// A [`GroupCommit`] of requests alone, whose writer is a task that ends when this is dropped.
+pub struct Writer<Request, Reply> {
+    group: Arc<GroupCommit<(), Request, Reply>>,
+    _task: AbortOnDropHandle<Infallible>,
+}
+
+impl<Request: Send + 'static, Reply: Send + 'static> Writer<Request, Reply> {
+    pub fn spawn<F>(most_requests: usize, commit: impl Fn(Vec<Request>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Vec<Reply>> + Send,
+    {
+        let group = Arc::new(GroupCommit::new(most_requests));
+        let task = tokio::spawn({
+            let group = group.clone();
+            async move { group.write(|_, requests| commit(requests)).await }
+        });
+        Self { group, _task: AbortOnDropHandle::new(task) }
+    }
+}
+
+impl<Request, Reply> Deref for Writer<Request, Reply> {
+    type Target = GroupCommit<(), Request, Reply>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.group
     }
 }
 

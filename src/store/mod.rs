@@ -49,7 +49,7 @@ pub use self::{
     delete::Unwanted,
     disk::is_disk_refusing,
     erasure::{ErasureRecord, NUMBER_TABLES},
-    group_commit::GroupCommit,
+    group_commit::{GroupCommit, Writer},
     jobs::Leased,
     messages::{MessageClaim, MessageOutcome, QueuedMessage},
     pools::Side,

@@ -2,15 +2,13 @@
 
 use std::{
     collections::BTreeMap,
-    convert::Infallible,
     sync::{Arc, Weak},
 };
 
 use anyhow::{Context, anyhow};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{DeviceImport, Merged, Registration, changes::DeviceChanges};
-use crate::{Fanfare, Refusal, Time, store::GroupCommit};
+use crate::{Fanfare, Refusal, Time, store::Writer};
 
 /// One transaction takes them all, and must stay short.
 const MOST_AT_ONCE: usize = 1000;
@@ -19,8 +17,7 @@ const MOST_AT_ONCE: usize = 1000;
 #[derive(Clone)]
 pub struct Registrar {
     /// A call is its caller's, so the calls of those who have given up do not pile up during an outage.
-    commits: Arc<GroupCommit<(), Weak<Call>, Reply>>,
-    _writer: Arc<AbortOnDropHandle<Infallible>>,
+    commits: Arc<Writer<Weak<Call>, Reply>>,
 }
 
 struct Call {
@@ -30,17 +27,19 @@ struct Call {
     registrations: Vec<Registration>,
 }
 
+/// The calls of one transaction, each with its position among the replies.
+#[derive(Default)]
+struct Group<'a> {
+    calls: Vec<(usize, &'a Call)>,
+    registrations: Vec<&'a Registration>,
+}
+
 type Reply = Result<Vec<Merged>, String>;
 
 impl Registrar {
     /// The writer lives as long as any clone of this does.
     pub fn start() -> Self {
-        let commits = Arc::new(GroupCommit::new(MOST_AT_ONCE));
-        let writer = tokio::spawn({
-            let commits = commits.clone();
-            async move { commits.write(|_, calls| commit(calls)).await }
-        });
-        Self { commits, _writer: Arc::new(AbortOnDropHandle::new(writer)) }
+        Self { commits: Arc::new(Writer::spawn(MOST_AT_ONCE, commit)) }
     }
 
     /// Applies all the registrations in their order or, if one is unusable, none. One without a date is
@@ -72,29 +71,28 @@ impl Registrar {
 /// Calls share an entry in the audit log too, so only those of one actor for one app go together.
 async fn commit(calls: Vec<Weak<Call>>) -> Vec<Reply> {
     let calls = Vec::from_iter(calls.iter().map(Weak::upgrade));
-    let mut by_caller = BTreeMap::<_, Vec<_>>::new();
+    let mut by_caller = BTreeMap::<_, Vec<Group>>::new();
     for (position, call) in calls.iter().enumerate() {
         let Some(call) = call.as_deref() else { continue };
-        by_caller.entry((&call.app, &call.fanfare.actor)).or_default().push((position, call));
+        let groups = by_caller.entry((&call.app, &call.fanfare.actor)).or_default();
+        if groups
+            .last()
+            .is_none_or(|group| group.registrations.len() + call.registrations.len() > MOST_AT_ONCE)
+        {
+            groups.push(Group::default());
+        }
+        let group = groups.last_mut().expect("one has just been added");
+        group.calls.push((position, call));
+        group.registrations.extend(&call.registrations);
     }
     let mut replies = vec![Ok(Vec::new()); calls.len()];
-    for alike in by_caller.values() {
-        let mut size = 0;
-        let fits = |(_, last): &(usize, &Call), (_, next): &(usize, &Call)| {
-            size += last.registrations.len();
-            let fits = size + next.registrations.len() <= MOST_AT_ONCE;
-            size = if fits { size } else { 0 };
-            fits
-        };
-        for together in Vec::from_iter(alike.chunk_by(fits)) {
-            let all = Vec::from_iter(together.iter().flat_map(|(_, call)| &call.registrations));
-            let mut outcomes = store(together[0].1, &all).await.map(Vec::into_iter);
-            for (position, call) in together {
-                replies[*position] = match &mut outcomes {
-                    Ok(outcomes) => Ok(outcomes.take(call.registrations.len()).collect()),
-                    Err(error) => Err(format!("cannot store devices: {error:#}")),
-                };
-            }
+    for group in by_caller.values().flatten() {
+        let mut outcomes = store(group.calls[0].1, &group.registrations).await.map(Vec::into_iter);
+        for (position, call) in &group.calls {
+            replies[*position] = match &mut outcomes {
+                Ok(outcomes) => Ok(outcomes.take(call.registrations.len()).collect()),
+                Err(error) => Err(format!("cannot store devices: {error:#}")),
+            };
         }
     }
     replies
