@@ -21,6 +21,7 @@ mod load;
 mod messages;
 mod pacing;
 mod packaging;
+mod panics;
 mod payloads;
 mod personal_text;
 mod provider_faults;
