@@ -92,3 +92,17 @@ pub enum Doubt {
     /// The same, but the provider blames the app or the text, so it holds only while others are accepted.
     Denied,
 }
+
+impl Verdict {
+    /// How long the provider asked to be left alone, if it did.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match *self {
+            Self::Throttled { retry_after }
+            | Self::Limited { retry_after }
+            | Self::DeviceBusy { retry_after }
+            | Self::Error { retry_after }
+            | Self::Outage { retry_after } => retry_after,
+            _ => None,
+        }
+    }
+}

@@ -6,14 +6,14 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CampaignReport, Locked, Timing, preview::find_unrenderable, report::find, schedule::Times, show,
+    CampaignReport, Locked, Speed, Timing, preview::find_unrenderable, report::find, schedule::Times, show,
     view::Fields,
 };
 use crate::{
     Fanfare, Refusal,
     audience::list,
     config::DEFAULT_TYPE,
-    model::{CampaignId, Content, ListId, Remedy, RuleSet},
+    model::{CampaignId, Content, ListId, Rate, Remedy, RuleSet},
     store::{NewCampaignRow, Topic},
 };
 
@@ -29,6 +29,9 @@ pub struct NewCampaign {
     pub timing: Timing,
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub rate: Option<NonZeroU32>,
+    /// Stands in for `rate`, for a caller that has a finer choice to make.
+    #[serde(skip)]
+    pub speed: Option<Speed>,
 }
 
 /// A campaign that has been checked, and lacks only its list.
@@ -40,7 +43,7 @@ pub struct Draft {
     /// The idempotency key, and the request that came with it.
     key: Option<(String, String)>,
     times: Times,
-    rate: Option<NonZeroU32>,
+    speed: Speed,
 }
 
 impl NewCampaign {
@@ -59,7 +62,7 @@ impl NewCampaign {
             rules,
             key: None,
             times,
-            rate: self.rate,
+            speed: self.speed.unwrap_or(self.rate.into()),
         })
     }
 
@@ -113,7 +116,9 @@ impl Draft {
         tx.add_content(id, 1, &self.content, &unrenderable).await?;
         let mut locked = Locked::within(tx, &fanfare.store, id).await?;
         locked.campaign.status.authored_by(&fanfare.actor);
-        locked.campaign.status.rate = self.rate.map(|rate| rate.get().into());
+        if let Speed::Rate(rate) = self.speed {
+            locked.campaign.status.rate = Some(rate);
+        }
         self.times.apply(&mut locked.campaign.status, locked.now)?;
         fanfare
             .audit(
@@ -133,13 +138,13 @@ impl Draft {
 /// A draft with another campaign's text, type, rate and list.
 pub async fn copy(fanfare: &Fanfare, id: CampaignId, key: Option<&str>) -> anyhow::Result<CampaignReport> {
     let old = find(fanfare, id).await?;
-    let rate = old.status.rate.and_then(|rate| NonZeroU32::new(rate as u32));
     let new = NewCampaign {
         app: Some(old.app),
         r#type: Some(old.r#type),
         content: old.content,
         timing: Timing::default(),
-        rate,
+        rate: old.status.rate.map(Rate::rounded_up),
+        speed: old.status.rate.map(Speed::Rate),
     };
     new.create(fanfare, old.list_id, key).await
 }

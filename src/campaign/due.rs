@@ -50,6 +50,20 @@ pub async fn start_or_expire(fanfare: &Fanfare, campaign: Campaign) -> anyhow::R
     }
 }
 
+/// Has a running campaign say what it is waiting for.
+pub async fn explain(
+    store: &Store,
+    id: CampaignId,
+    revision: i64,
+    reason: Option<Reason>,
+) -> anyhow::Result<()> {
+    let mut locked = Locked::new(store, id).await?;
+    if locked.campaign.status.revision == revision {
+        locked.campaign.status.reason = reason;
+    }
+    locked.commit().await
+}
+
 /// Ends a campaign that has nothing left to send, or pauses one that is `held_because` of its set-up.
 pub async fn conclude(
     fanfare: &Fanfare,

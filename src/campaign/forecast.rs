@@ -5,7 +5,10 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{CampaignReport, Locked};
-use crate::{Config, Fanfare, Time, model::CampaignId};
+use crate::{
+    Config, Fanfare, Time,
+    model::{CampaignId, Rate},
+};
 
 /// A chart gets about this many points each time that its campaign's age doubles.
 const SAMPLES: u64 = 128;
@@ -25,7 +28,7 @@ pub struct Point {
 }
 
 /// When those who are still waiting would be sent to, from `start` on and at the campaign's own `rate`.
-pub fn forecast(config: &Config, report: &CampaignReport, start: Time, rate: Option<i64>) -> Forecast {
+pub fn forecast(config: &Config, report: &CampaignReport, start: Time, rate: Option<Rate>) -> Forecast {
     let CampaignReport { campaign, import, .. } = report;
     let rules = campaign.rules(config);
     let start = rules.quiet_until(start).unwrap_or(start);
@@ -41,7 +44,7 @@ pub fn forecast(config: &Config, report: &CampaignReport, start: Time, rate: Opt
         let ramp_up = if campaign.status.started_at.is_some() { Duration::ZERO } else { settings.ramp_up() };
         seconds_with_ramp(devices / f64::from(settings.rate().get()), ramp_up.as_secs_f64())
     });
-    let own = rate.map(|rate| devices(report) as f64 * left / rate as f64);
+    let own = rate.map(|rate| devices(report) as f64 * left / rate.per_second());
     let mut ends_at = start + Duration::from_secs_f64(lanes.chain(own).fold(0.0, f64::max));
     for (begins, ends) in rules.quiet_periods(start).take(1000) {
         if begins >= ends_at {

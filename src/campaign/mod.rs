@@ -4,6 +4,7 @@
 //! them sends, apart from [`test`]; they change the database, and [`crate::send`] follows it.
 
 pub(crate) mod answers;
+mod batch_text;
 mod batches;
 mod blocked;
 mod change;
@@ -29,6 +30,7 @@ mod view;
 pub(crate) mod webhook;
 
 pub(crate) use self::{
+    batch_text::BatchText,
     batches::ByProvider,
     change::{Change, Locked},
     compiled::{Composer, RecipientRow},

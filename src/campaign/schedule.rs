@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Config, Fanfare, Refusal, Time,
-    model::{CampaignId, State::*, Status},
+    model::{CampaignId, Rate, State::*, Status},
 };
 
 /// When to send. With neither `now` nor `at`, a campaign stays a draft.
@@ -30,8 +30,7 @@ pub struct Timing {
 #[derive(Clone, Copy, Debug)]
 pub enum Speed {
     Unlimited,
-    /// Devices a second.
-    Rate(NonZeroU32),
+    Rate(Rate),
     /// The lowest rate that finishes the whole list within this time.
     SpreadOver(Duration),
 }
@@ -47,7 +46,7 @@ pub struct Outlook {
     /// The forecast starts later than this if quiet hours put it off.
     pub due_at: Time,
     pub expires_at: Option<Time>,
-    pub rate: Option<i64>,
+    pub rate: Option<Rate>,
     pub forecast: Forecast,
 }
 
@@ -106,32 +105,31 @@ impl Schedule {
 }
 
 impl Speed {
-    /// From the two fields that every interface has for it. A rate of zero removes the limit.
-    pub fn of(rate: Option<u32>, spread_over: Option<Duration>) -> Result<Option<Self>, Refusal> {
-        match (rate, spread_over) {
-            (Some(_), Some(_)) => {
-                Err(Refusal::invalid("spread_over", "give a rate or a time to spread it over, not both"))
-            }
-            (Some(rate), None) => Ok(Some(NonZeroU32::new(rate).into())),
-            (None, time) => Ok(time.map(Self::SpreadOver)),
+    /// From the two fields that every interface has for it.
+    pub fn of(rate: Option<Self>, spread_over: Option<Duration>) -> Result<Option<Self>, Refusal> {
+        if rate.is_some() && spread_over.is_some() {
+            return Err(Refusal::invalid("spread_over", "give a rate or a time to spread it over, not both"));
         }
+        Ok(rate.or(spread_over.map(Self::SpreadOver)))
     }
 
-    pub(super) fn rate(self, report: &CampaignReport) -> Option<i64> {
+    /// Zero removes the limit.
+    pub fn per_second(devices: u32) -> Self {
+        NonZeroU32::new(devices).into()
+    }
+
+    pub(super) fn rate(self, report: &CampaignReport) -> Option<Rate> {
         match self {
             Self::Unlimited => None,
-            Self::Rate(rate) => Some(rate.get().into()),
-            Self::SpreadOver(time) => {
-                let rate = (devices(report) as f64 / time.as_secs_f64()).ceil() as u32;
-                Some(rate.max(1).into())
-            }
+            Self::Rate(rate) => Some(rate),
+            Self::SpreadOver(time) => Some(Rate::to_finish(devices(report), time)),
         }
     }
 }
 
 impl From<Option<NonZeroU32>> for Speed {
     fn from(rate: Option<NonZeroU32>) -> Self {
-        rate.map_or(Self::Unlimited, Self::Rate)
+        rate.map_or(Self::Unlimited, |rate| Self::Rate(rate.into()))
     }
 }
 

@@ -28,8 +28,10 @@ pub struct Fields {
     reason: Option<String>,
     /// The version of the content that is sent from now on.
     version: i64,
-    /// Its own limit, in devices a second.
-    rate: Option<i64>,
+    /// Its own limit in devices a second, rounded up.
+    rate: Option<u32>,
+    /// The same limit exactly, in devices an hour.
+    rate_per_hour: Option<u64>,
     send_at: Option<Time>,
     expires_at: Option<Time>,
     started_at: Option<Time>,
@@ -94,7 +96,8 @@ impl Fields {
             state: status.state,
             reason: status.reason.map(|reason| reason.explain(wording)),
             version: status.version,
-            rate: status.rate,
+            rate: status.rate.map(|rate| rate.rounded_up().get()),
+            rate_per_hour: status.rate.map(|rate| rate.per_hour),
             send_at: status.send_at,
             expires_at: status.expires_at,
             started_at: status.started_at,

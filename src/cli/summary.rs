@@ -22,7 +22,7 @@ pub fn campaign(report: &CampaignReport, zone: &TimeZone) -> String {
         ("Title", Some(content.title.clone())),
         ("Body", Some(content.body.clone())),
         ("Type", Some(format!("{type}, for the app {app}"))),
-        ("Rate", status.rate.map(|rate| format!("{} a second at most", number(rate)))),
+        ("Rate", status.rate.map(|rate| format!("{rate} at most"))),
         ("Retry", status.retrying.map(|count| format!("of {} recipients", number(count)))),
         ("Due", time(status.send_at.filter(|_| status.started_at.is_none()))),
         ("Expires", time(status.expires_at)),

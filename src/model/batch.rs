@@ -153,3 +153,8 @@ impl PendingDelivery {
         bytes.chunks_exact(Self::SIZE).map(decode).collect()
     }
 }
+
+/// The numbers of a batch's entries, each once.
+pub fn numbers_of(entries: &[PendingDelivery]) -> Vec<Msisdn> {
+    entries.chunk_by(|a, b| a.msisdn == b.msisdn).map(|siblings| siblings[0].msisdn).collect()
+}

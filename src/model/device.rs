@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{CampaignId, DeviceId, Msisdn, Provider, Time};
 
+/// Of one number in one app. A message goes to all of them, while other people's codes wait.
+pub const MOST_ACTIVE_DEVICES: usize = 30;
+
 #[derive(Clone, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Device {
     /// Absent only until it is stored.
@@ -48,6 +51,8 @@ impl Retirement {
     pub const RECYCLED: &str = "recycled";
     /// Its phone has a newer token.
     pub const REPLACED: &str = "replaced";
+    /// Its number has [`MOST_ACTIVE_DEVICES`] newer ones.
+    pub const SURPLUS: &str = "surplus";
 
     pub fn new(cause: &str, at: Time) -> Self {
         Self { at, cause: cause.into(), campaign: None }

@@ -12,6 +12,7 @@ pub mod job;
 mod limits;
 mod list;
 mod message;
+mod rate;
 mod reason;
 mod refusal;
 mod remedy;
@@ -25,5 +26,5 @@ pub use fanfare_reader::Msisdn;
 
 pub use self::{
     access::*, audit::*, batch::*, campaign::*, delivery::*, device::*, ids::*, limits::*, list::*,
-    message::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*, time::*,
+    message::*, rate::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*, time::*,
 };

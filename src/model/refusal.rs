@@ -49,3 +49,8 @@ impl fmt::Display for Refusal {
         f.write_str(&self.explain(Remedy::plainly))
     }
 }
+
+/// Nothing can be sent until a person mends the keys or the settings.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Misconfigured(pub String);

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
-use super::{Msisdn, Reason, Refusal, Time};
+use super::{Msisdn, Provider, Rate, Reason, Refusal, Time};
 
-/// The lowest rate is one a second, so a longer gap than this was not slow sending.
+/// A gap that is longer than this, beyond what its own rate explains, was not slow sending.
 const LONGEST_GAP: Duration = Duration::from_secs(60);
 
 /// An approval is for a time, and is not good for a campaign that is resumed more than this after it.
@@ -36,8 +37,8 @@ pub struct Status {
     pub reason: Option<Reason>,
     /// The version of the content that is sent from now on.
     pub version: i64,
-    /// Its own limit, in devices a second.
-    pub rate: Option<i64>,
+    /// Its own limit.
+    pub rate: Option<Rate>,
     pub send_at: Option<Time>,
     pub expires_at: Option<Time>,
     pub started_at: Option<Time>,
@@ -139,10 +140,15 @@ impl Status {
 
     pub fn note_activity(&mut self, now: Time) {
         let gap = now.since(self.active_at);
-        if gap > LONGEST_GAP {
+        if gap > LONGEST_GAP + self.slowness() {
             self.stalled_ms += gap.as_millis() as i64;
         }
         self.active_at = self.active_at.max(now);
+    }
+
+    /// The longest gap that its own rate explains. Providers divide the rate, and may all send at one moment.
+    fn slowness(&self) -> Duration {
+        self.rate.map_or(Duration::ZERO, |rate| rate.between_devices() * Provider::VARIANTS.len() as u32)
     }
 
     /// For how long a provider may keep a message that is sent at `time`: its type's `longest`, or what is left.
@@ -166,10 +172,12 @@ impl Status {
         if self.expires_at.is_some_and(|expires_at| expires_at <= now) {
             return Some(Reason::ReachedExpiry);
         }
-        (self.state != State::Paused && self.stalled(now) > patience).then(|| Reason::Stalled {
-            for_as_long_as: patience.try_into().unwrap_or_default(),
-            cause: self.reason.clone().map(Box::new),
-        })
+        (self.state != State::Paused && self.stalled(now) > patience.saturating_add(self.slowness())).then(
+            || Reason::Stalled {
+                for_as_long_as: patience.try_into().unwrap_or_default(),
+                cause: self.reason.clone().map(Box::new),
+            },
+        )
     }
 
     /// How many recipients it is being sent to again, during a retry that leaves the unsent alone.
@@ -229,6 +237,14 @@ mod tests {
             status.note_activity(Time(second * 1000));
         }
         assert!(!is_expired(&status, at(10)));
+    }
+
+    #[test]
+    fn nor_does_a_list_that_is_spread_thinly() {
+        let mut status = Status { rate: Some(Rate { per_hour: 1 }), ..Status::default() };
+        status.enter(State::Running, None, at(0));
+        (1..=10).for_each(|hour| status.note_activity(at(hour)));
+        assert!(!is_expired(&status, at(11)) && is_expired(&status, at(18)));
     }
 
     #[test]

@@ -99,16 +99,10 @@ impl Disposition {
 
     /// For how long a delivery that is still waiting must be left alone.
     pub fn delay(self, answer: &Answer, retry_delay: Duration) -> Duration {
-        match answer.verdict {
-            _ if !matches!(self, Self::TransientFailure | Self::GatewayError) => Duration::ZERO,
-            Verdict::Error { retry_after }
-            | Verdict::DeviceBusy { retry_after }
-            | Verdict::Limited { retry_after }
-            | Verdict::Outage { retry_after } => {
-                retry_delay.max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER))
-            }
-            _ => retry_delay,
+        if !matches!(self, Self::TransientFailure | Self::GatewayError) {
+            return Duration::ZERO;
         }
+        retry_delay.max(answer.verdict.retry_after().unwrap_or_default().min(LONGEST_RETRY_AFTER))
     }
 }
 

@@ -10,13 +10,13 @@ use tracing::warn;
 use super::{
     disposition::Disposition,
     lane::{Lane, Priority},
-    pipeline::{Claimed, Demand, FRESH, Misconfigured, OutcomeSink, Pipeline, Requests, Source, insist},
+    pipeline::{Claimed, Demand, FRESH, OutcomeSink, Pipeline, Requests, Source, insist},
 };
 use crate::{
     Fanfare, Time,
     jobs::Until,
     message::outbox::{Outbox, Ready},
-    model::{CODE_PRIORITY, MessageId, PendingDelivery, job::WorkerId},
+    model::{CODE_PRIORITY, MessageId, Misconfigured, PendingDelivery, job::WorkerId},
     store::{GroupCommit, MessageOutcome, QueuedMessage, Topic},
 };
 

@@ -24,7 +24,7 @@ use super::{
     lane::{Denied, Lane, Priority, SendPermit, Ticket, WindowPermit},
 };
 use crate::{
-    model::{PendingDelivery, Stage},
+    model::{Misconfigured, PendingDelivery, Stage},
     observe::{Stopwatch, liveness},
 };
 
@@ -82,11 +82,6 @@ pub struct Claimed<S: OutcomeSink> {
     pub sink: S,
     pub commit_took: Duration,
 }
-
-/// Nothing can be sent until a person mends the keys or the settings.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Misconfigured(pub String);
 
 pub struct Pipeline {
     lane: Arc<Lane>,

@@ -6,8 +6,8 @@ use crate::{
     Time,
     model::{
         AuditEntry, Campaign, CampaignId, Content, Counts, DeliveryState, DeviceId, ImportSummary, Key, List,
-        ListId, MessageId, Reason, Recorded, Rejected, Resend, Role, RuleSet, Scope, Stages, State, Status,
-        Upload, UploadId, User, UserId,
+        ListId, MessageId, Rate, Reason, Recorded, Rejected, Resend, Role, RuleSet, Scope, Stages, State,
+        Status, Upload, UploadId, User, UserId,
         job::{JobState, LeaseId, OnDeath, Queue},
     },
 };
@@ -72,6 +72,7 @@ columns! { i64:
     DeviceId => |id| Ok(DeviceId(id)),
     ListId => |id| Ok(ListId(id)),
     MessageId => |id| Ok(MessageId(id)),
+    Rate => |per_hour| Ok(Rate { per_hour: u64::try_from(per_hour)? }),
     UploadId => |id| Ok(UploadId(id)),
     UserId => |id| Ok(UserId(id)),
 }
@@ -104,7 +105,7 @@ record! { Rejected { line, cause, cell } }
 record! { Resend { failed: "resends_failed", unconfirmed: "resends_unconfirmed", from: "resends_from" } }
 record! { Stages { read_us, look_up_us, wait_for_rate_us, provider_us, record_us } }
 record! { Status {
-    state, reason, version, rate, send_at, expires_at, started_at, ended_at, approved_by, approved_at, authors,
+    state, reason, version, rate: "hourly_rate", send_at, expires_at, started_at, ended_at, approved_by, approved_at, authors,
     revision, device_clock, walked_to, retrying, returns_to, active_at, stalled_ms, sampled_at;
     resend
 } }

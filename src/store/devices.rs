@@ -10,7 +10,9 @@ use super::{
 };
 use crate::{
     Msisdn, Provider, Time,
-    model::{CampaignId, Device, DeviceCount, DeviceFilter, DeviceId, Retirement, token_hash},
+    model::{
+        CampaignId, Device, DeviceCount, DeviceFilter, DeviceId, MOST_ACTIVE_DEVICES, Retirement, token_hash,
+    },
 };
 
 macro_rules! select_devices {
@@ -281,6 +283,35 @@ impl Tx {
         )
         .run(self)
         .await
+    }
+
+    /// Retires all but the newest [`MOST_ACTIVE_DEVICES`] of each number. Returns how many.
+    pub async fn retire_surplus_devices(&mut self, app: &str, numbers: &[Msisdn], now: Time) -> Result<u64> {
+        // Reads devices_by_number alone, and nearly always finds nothing.
+        let crowded: Vec<Msisdn> = sql!(
+            "SELECT CAST(value AS BIGINT) FROM json_each($1)
+             WHERE (SELECT COUNT(*) FROM devices WHERE msisdn = CAST(value AS BIGINT)) > $2",
+            numbers_json(numbers),
+            MOST_ACTIVE_DEVICES
+        )
+        .values(&mut *self)
+        .await?;
+        let mut retired = 0;
+        for number in crowded {
+            let surplus = sql!(
+                "UPDATE devices SET retired_at = $3, retired_cause = $4 WHERE id IN (
+                     SELECT id FROM devices WHERE msisdn = $2 AND app = $1 AND retired_at IS NULL
+                     ORDER BY COALESCE(registered_at, 0) DESC, id DESC LIMIT $5 OFFSET $6)",
+                app,
+                number,
+                now,
+                Retirement::SURPLUS,
+                i64::from(i32::MAX),
+                MOST_ACTIVE_DEVICES
+            );
+            retired += surplus.count(self).await?;
+        }
+        Ok(retired)
     }
 
     /// Retires those of the devices that are still as [`Store::settled_devices`] found them.

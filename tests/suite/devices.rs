@@ -16,6 +16,7 @@ on_both!(
     a_dead_token_is_revived_by_another_provider_or_a_restore,
     a_recycled_number_loses_its_earlier_customers_devices,
     a_phone_keeps_only_its_newer_token,
+    a_number_keeps_only_its_newest_devices,
     a_snapshot_retires_what_it_lacks_unless_that_is_suspiciously_much,
     a_device_that_was_only_missing_returns_with_the_next_file,
     a_missing_device_returns_only_to_a_place_that_is_still_its_own,
@@ -397,4 +398,24 @@ async fn columns_are_found_by_header_by_sight_or_by_flag() {
         }
         assert_eq!(site.json(&format!("device import devices.txt {flags}")).await["added"], 1, "{file}");
     }
+}
+
+async fn a_number_keeps_only_its_newest_devices(db: Db) {
+    let site = Site::new(db);
+    let row = |minute| format!("{ANA},fcm,t{minute:02},2024-01-01 10:{minute:02},,\n");
+    let rows = String::from_iter((10..45).rev().map(row));
+    let active = async || {
+        let mut tokens = site.tokens(ANA).await;
+        tokens.retain(|token| !token.ends_with(" surplus"));
+        (tokens.len(), tokens[0].clone())
+    };
+    assert_eq!(site.import(&rows, "").await, json!({"added": 35, "displaced": 5}));
+    assert_eq!(active().await, (30, "t15".into()));
+    assert_eq!(site.import(&rows, "").await, json!({"unchanged": 30, "still_retired": 5}));
+
+    // The oldest phone is opened again.
+    let again = Registration::new(Msisdn::parse(ANA, None).unwrap(), Provider::Fcm, "t10");
+    device::Registrar::start().register(&site.open().await, "demo", vec![again]).await.unwrap();
+    assert_eq!(active().await, (30, "t10".into()));
+    assert!(site.tokens(ANA).await.contains(&"t15 surplus".into()));
 }

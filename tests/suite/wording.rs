@@ -45,7 +45,10 @@ async fn a_schedule_takes_a_speed_and_any_clear_time_everywhere(db: Db) {
         assert!(campaign["send_at"] == "2099-05-17T13:00:00Z" && campaign["rate"] == 2, "{campaign}");
     }
     api.refused(&schedule, json!({"at": "yesterday", "rate": 9}), 422).await;
-    assert_eq!(rig.campaign(id).await.status.rate, Some(2), "a refusal changes nothing");
+    assert_eq!(rig.campaign(id).await.status.rate.unwrap().per_second(), 2.0, "a refusal changes nothing");
+    let thin = api.send(&schedule, json!({"at": "2099-05-17 18:00", "spread_over": "2h"})).await;
+    assert!(thin["rate"] == 1 && thin["rate_per_hour"] == 60, "{thin}");
+    assert_eq!(rig.json(&format!("campaign clone {id}")).await["rate_per_hour"], 60);
     assert_eq!(api.send(&schedule, json!({"at": "2099-05-17 18:00", "rate": 0})).await["rate"], json!(null));
     assert_eq!(api.call("GET /audit?since=2099-01-01").await["items"], json!([]));
 }

@@ -2,7 +2,7 @@
 //!
 //! Such transactions take turns, which is what keeps a token on one device.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{Merged, Registration, merge::Rivalry};
 use crate::{
@@ -25,7 +25,7 @@ pub(super) struct DeviceChanges<'a> {
     /// The caller knows that every token that it registers is new, and is in the index already.
     pub is_foreseen: bool,
     /// How many devices have lost their place to a later one.
-    pub displaced: u64,
+    displaced: u64,
 }
 
 impl<'a> DeviceChanges<'a> {
@@ -156,7 +156,8 @@ impl<'a> DeviceChanges<'a> {
         index
     }
 
-    pub async fn save(self, tx: &mut Tx) -> anyhow::Result<()> {
+    /// Returns how many devices have lost their place to later ones.
+    pub async fn save(self, tx: &mut Tx) -> anyhow::Result<u64> {
         let mut added = Vec::new();
         let mut updated = Vec::new();
         let mut arrived = Vec::new();
@@ -174,6 +175,10 @@ impl<'a> DeviceChanges<'a> {
         tx.index_tokens(&arrived).await?;
         tx.unindex_tokens(&left).await?;
         tx.add_devices(self.app, &added).await?;
-        Ok(tx.update_devices(&updated, self.clock).await?)
+        tx.update_devices(&updated, self.clock).await?;
+
+        let active = added.iter().chain(&updated).filter(|device| device.retired.is_none());
+        let numbers = Vec::from_iter(BTreeSet::from_iter(active.map(|device| device.msisdn)));
+        Ok(self.displaced + tx.retire_surplus_devices(self.app, &numbers, self.now).await?)
     }
 }

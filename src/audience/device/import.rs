@@ -71,7 +71,8 @@ pub struct DeviceImport {
     pub duplicates: u64,
     pub rejected: u64,
     pub unknown_provider: u64,
-    /// Devices retired because their number has a newer customer, or their phone a newer token.
+    /// Devices retired because their number has a newer customer or too many newer devices, or their phone a
+    /// newer token.
     pub displaced: u64,
     /// Devices retired because a complete snapshot lacked them.
     pub missing: u64,
@@ -242,8 +243,7 @@ impl Run<'_> {
             self.clock += 1;
             devices.is_foreseen = devices.clock == self.clock && batch.iter().all(|change| change.is_new);
             let outcomes = devices.register(&mut tx, &registrations).await?;
-            let displaced = devices.displaced;
-            devices.save(&mut tx).await?;
+            let displaced = devices.save(&mut tx).await?;
             bulk.commit(tx).await?;
 
             self.report.displaced += displaced;

@@ -104,10 +104,9 @@ async fn store(first: &Call, registrations: &[&Registration]) -> anyhow::Result<
     let mut tx = fanfare.store.begin().await?;
     let mut changes = DeviceChanges::open(&mut tx, app, *made_at).await?;
     let outcomes = changes.register(&mut tx, registrations).await?;
-    let mut report =
-        DeviceImport { rows: outcomes.len() as u64, displaced: changes.displaced, ..DeviceImport::default() };
+    let displaced = changes.save(&mut tx).await?;
+    let mut report = DeviceImport { rows: outcomes.len() as u64, displaced, ..DeviceImport::default() };
     (1..).zip(&outcomes).for_each(|(position, &outcome)| report.count(position, outcome));
-    changes.save(&mut tx).await?;
     fanfare.audit(&mut tx, "device.register", &format!("app {app}"), (), report.counts()).await?;
     tx.commit().await?;
     Ok(outcomes)

@@ -208,6 +208,7 @@ impl Create {
             content,
             timing: self.timing.into(),
             rate: self.rate,
+            speed: None,
         };
         let draft = new.check(fanfare)?;
         let source = self.list.source()?;

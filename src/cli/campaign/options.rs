@@ -80,7 +80,10 @@ impl From<TimingArgs> for Timing {
 
 impl ScheduleArgs {
     pub fn read(self) -> Result<Schedule, Refusal> {
-        Ok(Schedule { timing: self.timing.into(), speed: Speed::of(self.rate, self.spread_over)? })
+        Ok(Schedule {
+            timing: self.timing.into(),
+            speed: Speed::of(self.rate.map(Speed::per_second), self.spread_over)?,
+        })
     }
 }
 

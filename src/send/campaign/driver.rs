@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     Provider,
-    campaign::{Locked, due, suspects},
+    campaign::{due, suspects},
     model::Reason,
     send::{lane::Lane, pipeline::survived},
 };
@@ -105,13 +105,17 @@ impl Driver {
         if remaining.resend.from.is_some() {
             return remaining.resend.queue_page(&run.fanfare.store, id, revision).await.map(|()| true);
         }
+        let reason = remaining.reason(&self.lane_runs);
         if remaining.is_over(&self.lane_runs) {
             if !suspects::settle(&run.fanfare.store, id, revision).await? {
-                due::conclude(&run.fanfare, id, revision, remaining.reason(&self.lane_runs)).await?;
+                due::conclude(&run.fanfare, id, revision, reason).await?;
             }
             return Ok(true);
         }
-        self.explain(remaining.reason(&self.lane_runs)).await?;
+        if reason != self.reason {
+            due::explain(&run.fanfare.store, id, revision, reason.clone()).await?;
+            self.reason = reason;
+        }
 
         let is_retry_pass = remaining.is_retry_pass(&self.lane_runs);
         let need = |it: &Arc<LaneRun>| Need {
@@ -132,18 +136,5 @@ impl Driver {
         senders.extend(chunk.senders);
         self.in_last_chunk = chunk.providers;
         Ok(true)
-    }
-
-    /// Has the campaign say what it is waiting for.
-    async fn explain(&mut self, reason: Option<Reason>) -> anyhow::Result<()> {
-        if reason != self.reason {
-            let mut locked = Locked::new(&self.run.fanfare.store, self.run.campaign.id).await?;
-            if locked.campaign.status.revision == self.run.campaign.status.revision {
-                locked.campaign.status.reason.clone_from(&reason);
-            }
-            locked.commit().await?;
-            self.reason = reason;
-        }
-        Ok(())
     }
 }

@@ -11,18 +11,14 @@ mod outcomes;
 mod recorder;
 mod remaining;
 mod sender;
-mod text;
 mod unclaimed;
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use fanfare_providers::Message;
+use fanfare_providers::Settings;
 use strum::VariantArray;
 use tokio::sync::{Notify, OnceCell};
 use tokio_util::sync::CancellationToken;
@@ -31,11 +27,11 @@ use tracing::warn;
 pub use self::driver::drive;
 use self::recorder::{Recorder, Request};
 use crate::{
-    Fanfare, Msisdn, Provider, Refusal, Time,
-    campaign::CompiledContent,
+    Fanfare, Msisdn, Provider, Refusal,
+    campaign::{BatchText, CompiledContent},
     config::Type,
     jobs::Worker,
-    model::{Campaign, RuleSet, Stage},
+    model::{Campaign, PendingDelivery, RuleSet, Stage},
     observe::Stopwatch,
     store::{self, Target},
 };
@@ -46,11 +42,10 @@ pub struct Run {
     pub fanfare: Fanfare,
     pub worker: Arc<Worker>,
     pub campaign: Campaign,
-    message: Message,
     pub kind: Type,
     pub rules: RuleSet,
     /// Compiled when it is first needed.
-    pub compiled: OnceCell<CompiledContent>,
+    compiled: OnceCell<CompiledContent>,
     pub stop: CancellationToken,
     provider_stops: [CancellationToken; Provider::VARIANTS.len()],
     recorder: Recorder,
@@ -74,7 +69,6 @@ impl Run {
         Ok(Arc::new(Self {
             fanfare: fanfare.clone(),
             worker: worker.clone(),
-            message: campaign.message(&fanfare.config, fanfare.store.now())?,
             kind: fanfare.config.kind(&campaign.r#type)?.clone(),
             rules: campaign.rules(&fanfare.config),
             compiled: OnceCell::new(),
@@ -130,16 +124,16 @@ impl Run {
     /// A provider's part of this process's part of the campaign's own rate, if it has one. The providers
     /// divide it as they divide a chunk, so that they finish together.
     pub fn own_rate(&self, provider: Provider) -> Option<f64> {
-        let rate = self.campaign.status.rate? as f64 / self.workers.load(Relaxed) as f64;
+        let rate = self.campaign.status.rate?.per_second() / self.workers.load(Relaxed) as f64;
         let own = self.weights[provider as usize].load(Relaxed).max(1);
         let all: usize = self.weights.iter().map(|weight| weight.load(Relaxed)).sum();
         Some(rate * own as f64 / all.max(own) as f64)
     }
 
-    /// The message for requests that are written within a second of `now`, with the places still in its text.
-    pub fn message(&self, now: Time) -> Message {
-        let lifetime = self.campaign.status.lifetime(self.kind.lifetime, now + Duration::from_secs(1));
-        Message { sent_at: now.into(), lifetime, ..self.message.clone() }
+    pub async fn text(&self, settings: &Settings, entries: &[PendingDelivery]) -> anyhow::Result<BatchText> {
+        let _timer = self.stopwatch.start(Stage::Read);
+        let compiled = self.compiled.get_or_try_init(|| self.campaign.compile(&self.fanfare)).await?;
+        BatchText::load(&self.fanfare, &self.campaign, compiled, settings, entries).await
     }
 
     pub async fn look_up(&self, numbers: &[Msisdn]) -> store::Result<Vec<Target>> {

@@ -14,8 +14,7 @@ use crate::{
     store::GroupCommit,
 };
 
-/// The reply has the numbers of a claim that must be left out, or is `None` if the request's lease or run
-/// has been overtaken.
+/// A claim's reply has the numbers that must be left out, or is `None` if its lease or run has been overtaken.
 pub type Recorder = GroupCommit<PendingOutcome, Request, Option<Suppressed>>;
 
 /// A write that somebody waits for. It commits with every outcome that came before it.
@@ -69,33 +68,26 @@ impl Run {
 
         let mut replies = Vec::new();
         for request in requests {
-            let is_granted = match request {
-                Request::Claim(lease, ..) => is_current && leases.contains(lease),
-                Request::PutBack(lease, _) => leases.contains(lease),
-                Request::Hold { .. } => is_current,
-                Request::Prove { .. } => true,
-            };
-            let mut suppressed = Suppressed::new();
-            match request {
-                _ if !is_granted => {}
-                Request::Claim(lease, claim, numbers) => {
+            replies.push(match request {
+                Request::Claim(lease, claim, numbers) if is_current && leases.contains(lease) => {
                     locked.tx.claim(lease.id, *claim).await?;
-                    let candidate =
-                        |&msisdn| Candidate { msisdn, by: Sending::Campaign(id), rules: &self.rules };
-                    suppressed =
-                        rules::screen(&mut locked.tx, numbers.iter().map(candidate).collect(), locked.now)
-                            .await?;
+                    let by = Sending::Campaign(id);
+                    let candidates =
+                        numbers.iter().map(|&msisdn| Candidate { msisdn, by, rules: &self.rules });
+                    Some(rules::screen(&mut locked.tx, candidates.collect(), locked.now).await?)
                 }
-                Request::PutBack(lease, rest) => locked.put_back(*lease, rest).await?,
-                Request::Hold { provider, reason, refused } => {
+                Request::PutBack(lease, rest) if leases.contains(lease) => {
+                    locked.put_back(*lease, rest).await.map(|()| None)?
+                }
+                Request::Hold { provider, reason, refused } if is_current => {
                     let refused = refused.as_deref().map(|fingerprint| (fingerprint, status.version));
-                    locked.tx.add_hold(id, *provider, reason, refused).await?
+                    locked.tx.add_hold(id, *provider, reason, refused).await.map(|()| None)?
                 }
                 Request::Prove { fingerprint } => {
-                    locked.tx.add_proof(fingerprint, id, status.version).await?
+                    locked.tx.add_proof(fingerprint, id, status.version).await.map(|()| None)?
                 }
-            }
-            replies.push(is_granted.then_some(suppressed));
+                _ => None,
+            });
         }
         locked.tx.add_stages(id, self.stopwatch.take()).await?;
         locked.commit().await?;

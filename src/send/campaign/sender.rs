@@ -17,15 +17,15 @@ use super::{
     lane_run::LaneRun,
     outcomes::{BatchSink, Unfinished},
     recorder::Request,
-    text::BatchText,
     unclaimed::Unclaimed,
 };
 use crate::{
+    campaign::BatchText,
     jobs::{Lease, LeaseId},
-    model::{Batch, Claim, DeliveryState, Sending, Stage, Wait},
+    model::{Batch, Claim, DeliveryState, Misconfigured, Sending, Stage, Wait},
     send::{
         lane::Priority,
-        pipeline::{Claimed, Demand, Misconfigured, Pipeline, Requests, Source},
+        pipeline::{Claimed, Demand, Pipeline, Requests, Source},
     },
 };
 
@@ -65,7 +65,7 @@ impl Sender {
         let written = async {
             // Loaded while the batch before this one is sending, so that the lane does not wait for it.
             unclaimed.look_up(lane_run, 1).await?;
-            let text = BatchText::load(lane_run, unclaimed.ahead()).await?;
+            let text = run.text(&lane_run.lane.settings, unclaimed.ahead()).await?;
             let Some(_order) = lane_run.stop.run_until_cancelled(lane_run.order.lock()).await else {
                 return Ok(());
             };
@@ -124,7 +124,7 @@ impl Source for BatchSource<'_> {
     async fn claim(&mut self, devices: usize, requests: usize) -> anyhow::Result<Option<Claimed<BatchSink>>> {
         let run = &self.lane_run.run;
         self.unclaimed.look_up(self.lane_run, devices).await?;
-        self.text.refresh(self.lane_run)?;
+        self.text.refresh(run.fanfare.store.now())?;
         let (per_request, _) = self.unclaimed.per_request();
         let taken = self.unclaimed.take(&self.text, devices, requests, per_request);
 

@@ -9,10 +9,10 @@ use std::{
 use bytes::Bytes;
 use fanfare_providers::Payload;
 
-use super::{lane_run::LaneRun, text::BatchText};
+use super::lane_run::LaneRun;
 use crate::{
-    Msisdn,
-    model::{Batch, DeliveryState, GONE, PendingDelivery},
+    campaign::BatchText,
+    model::{Batch, DeliveryState, GONE, PendingDelivery, numbers_of},
     send::pipeline::FRESH,
 };
 
@@ -53,7 +53,7 @@ impl Unclaimed {
         let rate =
             lane_run.lane.rate().min(lane_run.run.own_rate(lane_run.lane.provider).unwrap_or(f64::INFINITY));
         let ahead = &self.ahead()[..self.ahead().len().min(count + (rate * FRESH.as_secs_f64()) as usize)];
-        let targets = lane_run.run.look_up(&numbers(ahead)).await?;
+        let targets = lane_run.run.look_up(&numbers_of(ahead)).await?;
         let token = |entry: &PendingDelivery| {
             let found = targets
                 .binary_search_by_key(&(entry.msisdn, entry.device), |target| (target.msisdn, target.device));
@@ -107,8 +107,4 @@ impl Unclaimed {
         }
         taken.into_iter().map(|(_, prepared)| prepared).collect()
     }
-}
-
-pub fn numbers(entries: &[PendingDelivery]) -> Vec<Msisdn> {
-    entries.chunk_by(|a, b| a.msisdn == b.msisdn).map(|siblings| siblings[0].msisdn).collect()
 }

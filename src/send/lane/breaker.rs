@@ -200,15 +200,10 @@ async fn probe(lane: &Lane) -> Result<(), Answer> {
 
 /// How long an answer that stops the lane asks it to wait.
 pub fn wait_after(lane: &Lane, answer: &Answer) -> Duration {
-    match answer.verdict {
-        Verdict::Throttled { retry_after } | Verdict::Limited { retry_after } => {
-            retry_after.unwrap_or_else(|| lane.pace.lock().quota_window)
-        }
-        Verdict::Error { retry_after } | Verdict::Outage { retry_after } => {
-            retry_after.unwrap_or(FIRST_BACKOFF)
-        }
+    answer.verdict.retry_after().unwrap_or_else(|| match answer.verdict {
+        Verdict::Throttled { .. } | Verdict::Limited { .. } => lane.pace.lock().quota_window,
         _ => FIRST_BACKOFF,
-    }
+    })
 }
 
 #[cfg(test)]

@@ -28,15 +28,16 @@ use self::{
     pace::Pace,
     turns::Turns,
 };
-pub use self::{limiter::Limiter, turns::Priority};
+pub use self::{
+    limiter::Limiter,
+    turns::{Priority, Ticket},
+};
 use super::pipeline::Demand;
 use crate::{
     Config, Provider,
     model::{PendingDelivery, Stage},
     observe::{Stopwatch, metrics::LaneMeter},
 };
-
-pub type Ticket<'a> = turns::Ticket<'a, Limiter>;
 
 /// Every configured lane.
 pub struct Lanes {
@@ -53,7 +54,7 @@ pub struct Lane {
     network: Network,
     pub request_timeout: Duration,
     client: Mutex<Arc<dyn Client>>,
-    turns: Turns<Limiter>,
+    turns: Turns,
     pace: Mutex<Pace>,
     failures: Mutex<Failures>,
     in_flight: Mutex<usize>,
@@ -83,6 +84,7 @@ pub enum Denied {
 impl Lanes {
     pub fn open(config: &Config) -> anyhow::Result<Self> {
         let network = config.network()?;
+        let quota_window = config.dispatch.quota_window;
         let mut lanes = Vec::new();
         let mut breakers = JoinSet::new();
         for (name, app) in &config.apps {
@@ -90,12 +92,7 @@ impl Lanes {
                 let provider = settings.provider();
                 let client =
                     settings.connect(&network).with_context(|| format!("[apps.{name}.{provider}]"))?;
-                let pace = Pace::new(
-                    provider,
-                    settings.rate().get(),
-                    settings.ramp_up(),
-                    config.dispatch.quota_window,
-                );
+                let pace = Pace::new(provider, settings.rate().get(), settings.ramp_up(), quota_window);
                 let lane = Arc::new(Lane {
                     app: name.clone(),
                     provider,
@@ -171,13 +168,11 @@ impl Lane {
 
     /// How many devices may await an answer.
     fn window(&self) -> usize {
-        match self.failures.lock().is_on_trial(Instant::now()) {
-            true => TRIAL_WINDOW,
-            false => {
-                let pace = self.pace.lock();
-                pace.window(pace.rate(Instant::now()))
-            }
+        if self.failures.lock().is_on_trial(Instant::now()) {
+            return TRIAL_WINDOW;
         }
+        let pace = self.pace.lock();
+        pace.window(pace.rate(Instant::now()))
     }
 
     pub fn join(&self, priority: Priority) -> Ticket<'_> {
@@ -243,14 +238,11 @@ impl Lane {
         let is_trial = failures.is_on_trial(written);
         // Later attempts are of devices that have failed before, so their failures are no sample of the whole.
         let is_first_attempt = delivery.attempts == 0 && delivery.gateway_errors == 0;
-        let throttle = |retry_after| {
-            self.breaker
-                .stop(self, written, || (self.pace.lock().throttled(retry_after, now), &answer.reason));
-        };
+        let slow_down = || (self.pace.lock().throttled(answer.verdict.retry_after(), now), &*answer.reason);
         match answer.verdict {
-            Verdict::Throttled { retry_after } => throttle(retry_after),
-            Verdict::Limited { retry_after } if is_first_attempt && failures.limited(delivery.device) => {
-                throttle(retry_after)
+            Verdict::Throttled { .. } => self.breaker.stop(self, written, slow_down),
+            Verdict::Limited { .. } if is_first_attempt && failures.limited(delivery.device) => {
+                self.breaker.stop(self, written, slow_down)
             }
             Verdict::Limited { .. } => self.breaker.distrust(tokens),
             Verdict::Unprocessed | Verdict::Unknown => self.breaker.suspect(),

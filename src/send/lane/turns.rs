@@ -2,6 +2,8 @@
 
 use tokio::sync::{Mutex, MutexGuard, watch};
 
+use super::Limiter;
+
 /// The higher goes first. Of one type, single messages go ahead of campaigns.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Priority {
@@ -10,37 +12,33 @@ pub struct Priority {
 }
 
 #[derive(Default)]
-pub struct Turns<T> {
+pub struct Turns {
     /// The priority of everybody who has something to send.
     waiting: watch::Sender<Vec<Priority>>,
-    turn: Mutex<T>,
+    turn: Mutex<Limiter>,
 }
 
 /// A place in line. It is kept between turns, so that lower priorities cannot slip in.
-pub struct Ticket<'a, T> {
-    turns: &'a Turns<T>,
+pub struct Ticket<'a> {
+    turns: &'a Turns,
     pub priority: Priority,
 }
 
-impl<T> Turns<T> {
-    pub fn join(&self, priority: Priority) -> Ticket<'_, T> {
+impl Turns {
+    pub fn join(&self, priority: Priority) -> Ticket<'_> {
         self.waiting.send_modify(|waiting| waiting.push(priority));
         Ticket { turns: self, priority }
     }
 }
 
-impl<'a, T> Ticket<'a, T> {
+impl<'a> Ticket<'a> {
     /// Resolves when somebody of higher priority is waiting.
     pub async fn outranked(&self) {
-        let _ = self
-            .turns
-            .waiting
-            .subscribe()
-            .wait_for(|waiting| waiting.iter().any(|&other| other > self.priority))
-            .await;
+        let is_outranked = |waiting: &Vec<Priority>| waiting.iter().any(|&other| other > self.priority);
+        let _ = self.turns.waiting.subscribe().wait_for(is_outranked).await;
     }
 
-    pub async fn turn(&self) -> MutexGuard<'a, T> {
+    pub async fn turn(&self) -> MutexGuard<'a, Limiter> {
         let is_first = |waiting: &Vec<Priority>| waiting.iter().all(|&other| other <= self.priority);
         loop {
             // The sender outlives this, so the wait cannot fail.
@@ -53,13 +51,11 @@ impl<'a, T> Ticket<'a, T> {
     }
 }
 
-impl<T> Drop for Ticket<'_, T> {
+impl Drop for Ticket<'_> {
     fn drop(&mut self) {
         self.turns.waiting.send_modify(|waiting| {
-            waiting
-                .iter()
-                .position(|&priority| priority == self.priority)
-                .map(|index| waiting.swap_remove(index));
+            let place = waiting.iter().position(|&priority| priority == self.priority);
+            place.map(|index| waiting.swap_remove(index));
         });
     }
 }

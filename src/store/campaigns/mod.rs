@@ -147,7 +147,7 @@ impl Tx {
 
     pub async fn save_status(&mut self, id: CampaignId, status: &Status) -> Result<()> {
         sql!(
-            "UPDATE campaigns SET state = $2, reason = $3, version = $4, rate = $5, send_at = $6,
+            "UPDATE campaigns SET state = $2, reason = $3, version = $4, hourly_rate = $5, send_at = $6,
                  expires_at = $7, started_at = $8, ended_at = $9, revision = $10, device_clock = $11,
                  walked_to = $12, returns_to = $13, active_at = $14, stalled_ms = $15, approved_at = $16,
                  sampled_at = $17, approved_by = $18, authors = $19, retrying = $20, resends_failed = $21,
@@ -157,7 +157,7 @@ impl Tx {
             status.state.to_string(),
             status.reason.as_ref().map(json),
             status.version,
-            status.rate,
+            status.rate.map(|rate| rate.per_hour as i64),
             status.send_at,
             status.expires_at,
             status.started_at,

@@ -109,7 +109,8 @@ async fn schedule_campaign(
     Path(id): Path<CampaignId>,
     Json(Exact(new)): Json<Exact<NewSchedule>>,
 ) -> Result<Json<CampaignView>> {
-    let speed = Speed::of(new.rate, new.spread_over.as_deref().map(spread_over).transpose()?)?;
+    let speed =
+        Speed::of(new.rate.map(Speed::per_second), new.spread_over.as_deref().map(spread_over).transpose()?)?;
     Ok(Json(view(&campaign::schedule(&caller.fanfare, id, &Schedule { timing: new.timing, speed }).await?)))
 }
 

@@ -108,7 +108,7 @@ impl Office {
         self.click("Send or schedule").await;
         self.pick("at", "2099-05-17T18:00").await;
         self.fill("spread_over", "10").await;
-        self.sees("#forecast", "Likely end 17 May 2099, 18:07 Rate 4 a second").await;
+        self.sees("#forecast", "Likely end 17 May 2099, 18:10 Rate 190 a minute").await;
         self.inspect("schedule").await;
         self.click("Send to 1,900 people").await;
         self.sees("#reason", "Starts in ").await;

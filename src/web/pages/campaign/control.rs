@@ -1,14 +1,12 @@
 //! The buttons on a campaign's page. One that is refused, perhaps because a colleague was quicker, shows
 //! the campaign as it now is, with the reason.
 
-use std::num::NonZeroU32;
-
 use anyhow::Context;
 use axum::extract::Path;
 
 use super::{page, path};
 use crate::{
-    campaign::{self, CampaignReport, Retry, TestTarget},
+    campaign::{self, CampaignReport, Retry, Speed, TestTarget},
     model::CampaignId,
     web::pages::{
         answer::{Answer, go_to},
@@ -19,7 +17,7 @@ use crate::{
 
 type Id = Path<CampaignId>;
 
-pub const ABOVE_ZERO: &str = "a whole number above zero";
+pub const ABOVE_ZERO: &str = "a number above zero";
 
 pub async fn approve(frame: Frame, Path(id): Id, form: Form) -> Answer {
     let approver = frame.caller.user.as_ref().context("only a user reaches a page")?;
@@ -44,9 +42,8 @@ pub async fn cancel(frame: Frame, Path(id): Id) -> Answer {
 }
 
 pub async fn set_rate(frame: Frame, Path(id): Id, form: Form) -> Answer {
-    let changed =
-        async { campaign::set_rate(&frame, id, form.parsed::<NonZeroU32>("rate", ABOVE_ZERO)?.into()).await }
-            .await;
+    let speed = form.parsed("rate", ABOVE_ZERO).map(|rate| rate.map_or(Speed::Unlimited, Speed::Rate));
+    let changed = async { campaign::set_rate(&frame, id, speed?).await }.await;
     settle(changed, frame, id, form).await
 }
 

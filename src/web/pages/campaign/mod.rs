@@ -23,7 +23,7 @@ use super::{
 use crate::{
     Provider,
     campaign::{self, CampaignReport, Forecast, TestAnswer},
-    model::{Campaign, CampaignId, DeliveryState, State, Tally},
+    model::{Campaign, CampaignId, DeliveryState, Rate, State, Tally},
 };
 
 const MOST_REASONS: usize = 20;
@@ -81,7 +81,7 @@ async fn page(frame: Frame, id: CampaignId, mut form: Form, answers: Vec<TestAns
             )
         });
     if !form.has("rate") {
-        form = form.with_some("rate", status.rate);
+        form = form.with_some("rate", status.rate.map(Rate::typed));
     }
     let form = form.with_key();
     let chart = Chart::of(&points);

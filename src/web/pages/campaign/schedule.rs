@@ -9,7 +9,7 @@ use super::{control::ABOVE_ZERO, path, phone::Phone};
 use crate::{
     Refusal,
     campaign::{self, CampaignReport, Outlook, Schedule, Speed, Timing},
-    model::CampaignId,
+    model::{CampaignId, Rate},
     web::pages::{
         answer::{Answer, go_to},
         filters,
@@ -33,7 +33,7 @@ pub async fn form(frame: Frame, Path(id): Path<CampaignId>) -> Answer {
     let form = Form::default()
         .with_some("at", status.send_at.filter(|&at| at > frame.now).map(|at| frame.typed(at)))
         .with_some("expires", status.expires_at.map(|at| frame.typed(at)))
-        .with_some("rate", status.rate);
+        .with_some("rate", status.rate.map(Rate::typed));
     forecast(frame, Path(id), form).await
 }
 
@@ -52,15 +52,15 @@ pub async fn confirm(frame: Frame, Path(id): Path<CampaignId>, form: Form) -> An
 }
 
 fn schedule(form: &Form) -> Result<Schedule, Refusal> {
-    let above_zero =
-        |name| form.parsed(name, ABOVE_ZERO).map(|it: Option<NonZeroU32>| it.map(NonZeroU32::get));
-    let spread_over = above_zero("spread_over")?.map(|minutes| Duration::from_mins(minutes.into()));
+    let minutes: Option<NonZeroU32> = form.parsed("spread_over", "a whole number above zero")?;
+    let spread_over = minutes.map(|minutes| Duration::from_mins(minutes.get().into()));
     Ok(Schedule {
         timing: Timing {
             now: form.given("at").is_none(),
             at: form.owned("at"),
             expires: form.owned("expires"),
         },
-        speed: Speed::of(above_zero("rate")?, spread_over)?.or(Some(Speed::Unlimited)),
+        speed: Speed::of(form.parsed("rate", ABOVE_ZERO)?.map(Speed::Rate), spread_over)?
+            .or(Some(Speed::Unlimited)),
     })
 }
