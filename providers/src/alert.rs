@@ -8,7 +8,7 @@ use crate::{Message, PayloadError, style::given};
 pub(crate) fn collapse_id(message: &Message) -> Result<Option<&str>, PayloadError> {
     const LONGEST: usize = 64;
     if message.tag.len() > LONGEST {
-        return Err(PayloadError::Invalid(format!("the tag is over {LONGEST} bytes; shorten it")));
+        return Err(PayloadError::Invalid("body", format!("the tag is over {LONGEST} bytes; shorten it")));
     }
     Ok(given(&message.tag))
 }

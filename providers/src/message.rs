@@ -46,6 +46,7 @@ impl Message {
 pub enum PayloadError {
     #[error("the message is {size} bytes and {provider} takes {limit}; shorten the text or the data")]
     TooBig { provider: Provider, size: usize, limit: usize },
-    #[error("{0}")]
-    Invalid(String),
+    /// With the part of the message to change: `title`, `body`, `image`, `link` or `data`.
+    #[error("{1}")]
+    Invalid(&'static str, String),
 }

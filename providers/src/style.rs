@@ -67,9 +67,10 @@ pub(crate) fn add_part(
     if let (Some(key), Some(part)) = (given(key), part)
         && data.insert(key.into(), part.into()).is_some()
     {
-        return Err(PayloadError::Invalid(format!(
-            "the data key {key:?} is used twice; choose another, or rename it in `data_keys`"
-        )));
+        return Err(PayloadError::Invalid(
+            "data",
+            format!("the data key {key:?} is used twice; choose another, or rename it in `data_keys`"),
+        ));
     }
     Ok(())
 }
@@ -113,7 +114,10 @@ impl Extra {
             if mode == Mode::Data { &["/notification", "/android/notification"] } else { &[] };
         if let Some(path) = always.iter().chain(display).chain(reserved).find(|path| self.has(path)) {
             let path = path.replace('/', ".");
-            return Err(PayloadError::Invalid(format!("`extra{path}` is not allowed here; remove it")));
+            return Err(PayloadError::Invalid(
+                "data",
+                format!("`extra{path}` is not allowed here; remove it"),
+            ));
         }
         let mut message = Map::new();
         for layer in [defaults, self.0.clone(), own] {
@@ -157,7 +161,7 @@ pub(crate) fn is_https(url: &str) -> bool {
 
 pub(crate) fn check_urls(message: &Message) -> Result<(), PayloadError> {
     if let Some(image) = message.image.as_ref().filter(|image| !is_https(image)) {
-        return Err(PayloadError::Invalid(format!("the image {image:?} must be an https:// URL")));
+        return Err(PayloadError::Invalid("image", format!("the image {image:?} must be an https:// URL")));
     }
     message.link.as_deref().map(parse_link).transpose().map(drop)
 }
@@ -165,5 +169,5 @@ pub(crate) fn check_urls(message: &Message) -> Result<(), PayloadError> {
 /// The refusal does not quote the link, which may be made of a customer's data.
 pub(crate) fn parse_link(link: &str) -> Result<Url, PayloadError> {
     let fault = "the link is not a URL; begin it with https:// or the app's own scheme";
-    Url::parse(link).map_err(|_| PayloadError::Invalid(fault.into()))
+    Url::parse(link).map_err(|_| PayloadError::Invalid("link", fault.into()))
 }

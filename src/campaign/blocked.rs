@@ -3,7 +3,7 @@
 //! The scheduler asks here before it starts or runs anything, whatever made the campaign due. So no route
 //! gets around an approval.
 
-use super::{CampaignReport, Change};
+use super::{CampaignReport, Change, Seen};
 use crate::{
     Config, Fanfare, Refusal, Time,
     model::{AfterQuiet, Campaign, CampaignId, Reason, RuleSet, State::*, User},
@@ -61,19 +61,10 @@ pub async fn approve(
     approver: &User,
     revision: i64,
 ) -> anyhow::Result<CampaignReport> {
-    let mut change = Change::begin(fanfare, id).await?;
+    let mut change = Change::begin(fanfare, Seen { id, revision: Some(revision) }).await?;
     // A draft has no time to approve.
     change.status().expect(&[Scheduled, Running, Paused], "approved")?;
-    if change.status().revision != revision {
-        return Err(
-            Refusal::Conflict("the campaign has changed since you saw it; look at it again".into()).into()
-        );
-    }
-    // A person is the same on the command line, where the name comes from the system.
-    let is_approver = |author: &str| {
-        author.split_once(':').map_or(author, |(_, name)| name).eq_ignore_ascii_case(&approver.name)
-    };
-    if change.status().authors.lines().any(is_approver) {
+    if change.status().has_author(&approver.name) {
         return Err(Refusal::Conflict(
             "you wrote, changed or scheduled this campaign, so somebody else must approve it".into(),
         )

@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{CampaignReport, show, view::Fields};
+use super::{CampaignReport, Seen, show, view::Fields};
 use crate::{
     Fanfare, Refusal, Store, Time,
     model::{
@@ -49,11 +49,16 @@ impl Locked {
 }
 
 impl<'a> Change<'a> {
-    pub async fn begin(fanfare: &'a Fanfare, id: CampaignId) -> anyhow::Result<Self> {
+    pub async fn begin(fanfare: &'a Fanfare, seen: impl Into<Seen>) -> anyhow::Result<Self> {
+        let seen = seen.into();
         let mut tx = fanfare.store.begin().await?;
         // Locked first, so that no campaign can start behind the back of `pause_all`.
         let all_paused = tx.lock_all_paused().await?;
-        let locked = Locked::within(tx, &fanfare.store, id).await?;
+        let locked = Locked::within(tx, &fanfare.store, seen.id).await?;
+        if seen.revision.is_some_and(|revision| revision != locked.campaign.status.revision) {
+            drop(locked);
+            return Err(seen.refusal(fanfare).await?.into());
+        }
         Ok(Self { before: locked.campaign.clone(), locked, fanfare, all_paused })
     }
 
@@ -94,7 +99,10 @@ impl<'a> Change<'a> {
         self.status().revision += 1;
         let id = self.before.id;
         let fields = |campaign| serde_json::to_value(Fields::new(campaign, Remedy::plainly));
-        let (old, new) = difference(fields(&self.before)?, fields(&self.locked.campaign)?);
+        let (old, mut new) = difference(fields(&self.before)?, fields(&self.locked.campaign)?);
+        if self.status().waits_for_resume_all() {
+            new.insert("everything_paused_by".into(), self.locked.tx.all_paused_by().await?.into());
+        }
         let action = format!("campaign.{action}");
         let subject = format!("campaign {id}");
         self.fanfare.audit(&mut self.locked.tx, &action, &subject, old, new).await?;

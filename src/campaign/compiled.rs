@@ -24,11 +24,18 @@ const VALUE_BYTES: usize = 128 << 10;
 /// One language's title and body.
 type Texts = [Template; 2];
 
+#[derive(Debug)]
+struct Language {
+    name: String,
+    folded: String,
+    texts: Texts,
+}
+
 /// A clone shares the templates.
 #[derive(Clone, Debug)]
 pub struct CompiledContent {
     language_column: Option<usize>,
-    translations: Arc<[(String, Texts)]>,
+    translations: Arc<[Language]>,
     fallback: Arc<Texts>,
     /// The link if there is one, and the data's values, which are the same in every language.
     shared: Arc<[Template]>,
@@ -65,8 +72,10 @@ impl CompiledContent {
         let language_column = content.language_column.as_deref().map(column).transpose();
         let mut translations = Vec::new();
         for (language, text) in &content.translations {
-            let texts = [parse("translations", &text.title)?, parse("translations", &text.body)?];
-            translations.push((folded(language), texts));
+            let parse =
+                |field, text| parse(field, text).map_err(|refusal| refusal.in_translation(Some(language)));
+            let texts = [parse("title", &text.title)?, parse("body", &text.body)?];
+            translations.push(Language { name: language.clone(), folded: folded(language), texts });
         }
         let link = content.link.iter().map(|link| parse("link", link));
         let data = content.data.values().map(|value| parse("data", value));
@@ -85,17 +94,39 @@ impl CompiledContent {
 
     /// The positions of the cells that any language uses.
     pub fn columns(&self) -> BTreeSet<usize> {
-        let places = self.languages().flatten().chain(&*self.shared).flat_map(Template::columns);
+        let places =
+            self.languages().flat_map(|(_, texts)| texts).chain(&*self.shared).flat_map(Template::columns);
         places.chain(self.language_column).filter(|&column| column != NUMBER_COLUMN).collect()
     }
 
     /// Each language's texts with a stand-in for every value, which is a URL so that it can be a whole link.
-    pub(super) fn samples(&self) -> impl Iterator<Item = Vec<Cow<'_, str>>> {
-        self.languages().map(|texts| self.fill(texts, |_| "a:").unwrap_or_default())
+    pub(super) fn samples(&self) -> impl Iterator<Item = (Option<&str>, Vec<Cow<'_, str>>)> {
+        self.languages().map(|(language, texts)| (language, self.fill(texts, |_| "a:").unwrap_or_default()))
     }
 
-    fn languages(&self) -> impl Iterator<Item = &Texts> {
-        self.translations.iter().map(|(_, texts)| texts).chain([&*self.fallback])
+    /// The main text comes first, so that a fault in what all share is not laid to a translation.
+    fn languages(&self) -> impl Iterator<Item = (Option<&str>, &Texts)> {
+        let translations = self.translations.iter().map(|it| (Some(it.name.as_str()), &it.texts));
+        [(None, &*self.fallback)].into_iter().chain(translations)
+    }
+
+    /// Refuses `{name}` where that is a column, since other tools write a place so. Data is left alone, because
+    /// an app may fill such places itself.
+    pub(super) fn expect_double_braces(&self, has_link: bool, columns: &[Column]) -> Result<(), Refusal> {
+        let columns = Columns::new(columns);
+        let texts = self
+            .languages()
+            .flat_map(|(language, [title, body])| [(language, "title", title), (language, "body", body)]);
+        let link = self.shared.first().filter(|_| has_link).map(|link| (None, "link", link));
+        for (language, field, text) in texts.chain(link) {
+            if let Some(name) = text.in_single_braces().find(|name| columns.position(name).is_some()) {
+                let message = format!(
+                    r#"did you mean the column? For its value write {{{{ {name} }}}}, or to send the braces themselves, {{{{ "{{" }}}}{name}}}"#
+                );
+                return Err(Refusal::invalid(field, message).in_translation(language));
+            }
+        }
+        Ok(())
     }
 
     /// The title, the body, the link if there is one, and the data's values, as a [`PayloadTemplate`] takes them.
@@ -110,8 +141,7 @@ impl CompiledContent {
 
     /// Hands a recipient's texts to `then`, or says why there are none.
     fn with_texts<T>(&self, row: RecipientRow, then: impl FnOnce(&[Cow<str>]) -> T) -> Result<T, String> {
-        let cells: Vec<Cell> =
-            row.cells.and_then(|cells| serde_json::from_str(cells).ok()).unwrap_or_default();
+        let cells = row.cells();
         let number = std::cell::LazyCell::<String, _>::new(|| row.msisdn.to_string());
         let cell = |column: usize| {
             if column == NUMBER_COLUMN {
@@ -120,9 +150,9 @@ impl CompiledContent {
                 cells.get(column).map_or("", |cell| &cell.0)
             }
         };
-        let translation = self.language_column.and_then(|column| self.translation(&folded(cell(column))));
+        let translation = self.language_column.and_then(|column| self.translation(cell(column)));
         let texts = self
-            .fill(translation.unwrap_or(&self.fallback), cell)
+            .fill(translation.map_or(&self.fallback, |it| &it.texts), cell)
             .map_err(|unfilled| unfilled.to_string())?;
         if texts[..2].iter().any(|text| text.trim().is_empty()) {
             return Err("the title or the body comes out empty".into());
@@ -131,16 +161,40 @@ impl CompiledContent {
     }
 
     /// `ur-PK` falls back on `ur`.
-    fn translation(&self, language: &str) -> Option<&Texts> {
-        let named = |wanted: &str| {
-            self.translations.iter().find(|(known, _)| known == wanted).map(|(_, texts)| texts)
-        };
-        named(language).or_else(|| named(language.split_once('-')?.0))
+    fn translation(&self, value: &str) -> Option<&Language> {
+        let value = folded(value);
+        let named = |wanted: &str| self.translations.iter().find(|language| language.folded == wanted);
+        named(&value).or_else(|| named(value.split_once('-')?.0))
+    }
+
+    /// The name of the translation that a value of the language column chooses.
+    pub(super) fn chosen_by(&self, value: &str) -> Option<&str> {
+        self.translation(value).map(|language| language.name.as_str())
+    }
+
+    /// The name of the translation that a recipient gets.
+    pub(super) fn language_of(&self, row: RecipientRow) -> Option<&str> {
+        self.chosen_by(&row.cell(self.language_column?))
     }
 
     /// The content that this was compiled from, as one recipient gets it.
     pub fn content_for(&self, content: &Content, row: RecipientRow) -> Result<Content, String> {
         self.with_texts(row, |texts| content.with_texts(texts))
+    }
+}
+
+impl<'a> RecipientRow<'a> {
+    /// From a row as the store gives it.
+    pub fn of((msisdn, cells): &'a (Msisdn, Option<String>)) -> Self {
+        Self { msisdn: *msisdn, cells: cells.as_deref() }
+    }
+
+    pub(super) fn cell(self, column: usize) -> Cow<'a, str> {
+        self.cells().into_iter().nth(column).map(|cell| cell.0).unwrap_or_default()
+    }
+
+    fn cells(self) -> Vec<Cell<'a>> {
+        self.cells.and_then(|cells| serde_json::from_str(cells).ok()).unwrap_or_default()
     }
 }
 
@@ -159,12 +213,12 @@ impl Composer {
         self.compiled.with_texts(row, |texts| self.template.fill(texts))?.map_err(|error| match error {
             // Without the size, so that such recipients are counted under one reason.
             PayloadError::TooBig { provider, .. } => format!("the message comes out too big for {provider}"),
-            PayloadError::Invalid(cause) => cause,
+            PayloadError::Invalid(_, cause) => cause,
         })
     }
 }
 
-fn folded(name: &str) -> String {
+pub(super) fn folded(name: &str) -> String {
     name.trim().to_lowercase().replace('_', "-")
 }
 
@@ -173,17 +227,21 @@ fn loosely(name: &str) -> String {
 }
 
 /// A list's columns by name, so that a text with many places does not search them for each.
-struct Columns<'a> {
+pub(super) struct Columns<'a> {
     all: &'a [Column],
     exact: HashMap<&'a str, usize>,
     loose: HashMap<String, usize>,
 }
 
 impl<'a> Columns<'a> {
-    fn new(all: &'a [Column]) -> Self {
+    pub fn new(all: &'a [Column]) -> Self {
         // Backwards, so that the first of two with one name is kept.
         let names = || all.iter().enumerate().rev().map(|(at, column)| (column.name.as_str(), at));
         Self { all, exact: names().collect(), loose: names().map(|(name, at)| (loosely(name), at)).collect() }
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.exact.get(name).or_else(|| self.loose.get(&loosely(name))).copied()
     }
 
     fn find(&self, name: &str) -> Result<usize, Unusable> {
@@ -192,7 +250,7 @@ impl<'a> Columns<'a> {
             field: "encoding",
             advice: "import the list again, and name its encoding".into(),
         };
-        match self.exact.get(name).or_else(|| self.loose.get(&loosely(name))).copied() {
+        match self.position(name) {
             Some(at) if columns[at].undecoded => Err(Unusable {
                 message: format!("the column {name:?} did not decode"),
                 remedy: Some(decode()),

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use fanfare_providers::Message;
+use fanfare_providers::{Message, PayloadError};
 
 use super::CompiledContent;
 use crate::{
     Config, Refusal, Time,
     config::{App, Type},
-    model::{Campaign, Content},
+    model::{Campaign, Column, Content},
 };
 
 // Providers take 4,096 bytes. These leave room for places, which are often longer than their values.
@@ -95,12 +95,20 @@ impl Content {
     pub fn check(&self, app: &App, kind: &Type, now: Time) -> Result<usize, Refusal> {
         self.check_limits()?;
         let compiled = CompiledContent::compile(self, None)?;
-        compiled.samples().try_fold(usize::MAX, |left, texts| {
-            Ok(left.min(self.with_texts(&texts).check_as_written(app, kind, now)?))
+        compiled.samples().try_fold(usize::MAX, |left, (language, texts)| {
+            let checked = self.with_texts(&texts).check_as_written(app, kind, now);
+            Ok(left.min(checked.map_err(|refusal| refusal.in_translation(language))?))
         })
     }
 
-    /// The same for text that has no places.
+    /// Refuses new content that does not fit its list's columns.
+    pub fn check_columns(&self, columns: &[Column]) -> Result<CompiledContent, Refusal> {
+        let compiled = CompiledContent::compile(self, Some(columns))?;
+        compiled.expect_double_braces(self.link.is_some(), columns)?;
+        Ok(compiled)
+    }
+
+    /// As [`Self::check`], for text that has no places.
     pub(crate) fn check_as_written(self, app: &App, kind: &Type, now: Time) -> Result<usize, Refusal> {
         self.check_limits()?;
         for (field, text) in [("title", &self.title), ("body", &self.body)] {
@@ -110,10 +118,10 @@ impl Content {
         }
         // The id is not known yet, and its digits count towards the size.
         let message = self.message("9".repeat(16), kind, now);
-        app.settings().try_fold(usize::MAX, |left, settings| {
-            Ok(left.min(
-                settings.payload(&message).map_err(|error| Refusal::invalid("body", error))?.bytes_left(),
-            ))
+        app.settings().try_fold(usize::MAX, |left, settings| match settings.payload(&message) {
+            Ok(payload) => Ok(left.min(payload.bytes_left())),
+            Err(PayloadError::Invalid(field, cause)) => Err(Refusal::invalid(field, cause)),
+            Err(too_big) => Err(Refusal::invalid("body", too_big)),
         })
     }
 }

@@ -1,9 +1,10 @@
 //! The changes that people make to a campaign.
 
-use super::{CampaignReport, Change, Locked, Speed, preview::find_unrenderable, report::find, show};
+use super::{CampaignReport, Change, Locked, Seen, Speed, languages, report::find};
 use crate::{
-    Fanfare, Refusal,
-    model::{Campaign, CampaignId, Content, Reason, State::*},
+    Fanfare,
+    audience::list,
+    model::{CampaignId, Content, Reason, State::*},
     store::Topic,
 };
 
@@ -18,14 +19,14 @@ pub async fn pause(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Campaign
 /// devices, and retire those whose token is called bad, while the credentials and the text stay the same.
 pub async fn resume(
     fanfare: &Fanfare,
-    id: CampaignId,
+    seen: impl Into<Seen>,
     accept_refusals: bool,
 ) -> anyhow::Result<CampaignReport> {
-    let mut change = Change::begin(fanfare, id).await?;
+    let mut change = Change::begin(fanfare, seen).await?;
     // A running campaign may have a provider that is held.
     change.status().expect(&[Paused, Running], "resumed")?;
     if accept_refusals {
-        change.locked.tx.waive_refusals(id).await?;
+        change.locked.tx.waive_refusals(change.locked.campaign.id).await?;
     }
     carry_on(change).await
 }
@@ -50,54 +51,56 @@ pub async fn cancel(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Campaig
 
 /// Sets the campaign's own limit, or removes it.
 pub async fn set_rate(fanfare: &Fanfare, id: CampaignId, speed: Speed) -> anyhow::Result<CampaignReport> {
-    let rate = speed.rate(&show(fanfare, id).await?);
+    let rate = speed.count_out(fanfare, id, None).await?;
     let mut change = Change::begin(fanfare, id).await?;
     change.status().rate = rate;
     change.commit("rate").await
 }
 
-/// Changes the type of a campaign that has not started.
-pub async fn set_type(fanfare: &Fanfare, id: CampaignId, name: &str) -> anyhow::Result<CampaignReport> {
-    let mut change = Change::begin(fanfare, id).await?;
-    change.status().expect(&[Draft, Scheduled], "given another type")?;
-    let Locked { tx, campaign, now, .. } = &mut change.locked;
-    let kind = fanfare.config.kind(name)?;
-    campaign.content.check(fanfare.config.app(Some(&campaign.app))?.1, kind, *now)?;
-    if campaign.r#type != name.to_lowercase() {
-        campaign.r#type = name.to_lowercase();
-        campaign.made_under = fanfare.config.tighten(kind.part_of(campaign.made_under.clone()), kind);
-        campaign.status.authored_by(&fanfare.actor);
-    }
-    tx.set_type(id, &campaign.r#type, &campaign.made_under).await?;
-    change.commit("edit").await
-}
-
-/// Changes what those who are still waiting will get. Each delivery keeps the version that it was sent.
+/// Changes what those who are still waiting will get, whole or not at all. Each delivery keeps the version
+/// that it was sent. Only a campaign that has not started can be given another type.
 pub async fn edit(
     fanfare: &Fanfare,
-    id: CampaignId,
+    seen: impl Into<Seen>,
+    r#type: Option<&str>,
     revise: impl FnOnce(&mut Content),
 ) -> anyhow::Result<CampaignReport> {
-    let Campaign { app, r#type, list_id, content: old, .. } = find(fanfare, id).await?;
-    let mut content = old.clone();
-    revise(&mut content);
-    content.check(fanfare.config.app(Some(&app))?.1, fanfare.config.kind(&r#type)?, fanfare.store.now())?;
-    // It may read the whole list, so it comes before the lock.
-    let unrenderable = find_unrenderable(fanfare, &app, &r#type, list_id, &content).await?;
-
-    let mut change = Change::begin(fanfare, id).await?;
-    change.status().expect(&[Draft, Scheduled, Running, Paused], "edited")?;
-    let Locked { tx, campaign, .. } = &mut change.locked;
-    if campaign.content != old {
-        return Err(
-            Refusal::Conflict("somebody else has just edited the campaign; look at it again".into()).into()
-        );
+    let seen = seen.into();
+    let old = find(fanfare, seen.id).await?;
+    if seen.revision.is_some_and(|revision| revision != old.status.revision) {
+        return Err(seen.refusal(fanfare).await?.into());
     }
-    if content != old {
+    let mut content = old.content.clone();
+    revise(&mut content);
+    let new_type = r#type.map_or(old.r#type.clone(), str::to_lowercase);
+    let kind = fanfare.config.kind(&new_type)?;
+    content.check(fanfare.config.app(Some(&old.app))?.1, kind, fanfare.store.now())?;
+    // It may read the list, so it comes before the lock.
+    let list = list::find(fanfare, old.list_id).await?;
+    let compiled = content.check_columns(&list.summary.columns)?;
+    languages::expect_chosen(fanfare, &list, &content, &compiled, Some(&old.content)).await?;
+
+    let mut change = Change::begin(fanfare, seen).await?;
+    change.status().expect(&[Draft, Scheduled, Running, Paused], "edited")?;
+    if r#type.is_some() {
+        change.status().expect(&[Draft, Scheduled], "given another type")?;
+    }
+    let Locked { tx, campaign, .. } = &mut change.locked;
+    if campaign.content != old.content || campaign.r#type != old.r#type {
+        drop(change);
+        return Err(Seen { revision: Some(old.status.revision), ..seen }.refusal(fanfare).await?.into());
+    }
+    if content != old.content {
         campaign.status.version += 1;
         campaign.status.authored_by(&fanfare.actor);
-        tx.add_content(id, campaign.status.version, &content, &unrenderable).await?;
+        tx.add_content(seen.id, campaign.status.version, &content, compiled.is_personal()).await?;
         campaign.content = content;
+    }
+    if new_type != old.r#type {
+        campaign.r#type = new_type;
+        campaign.made_under = fanfare.config.tighten(kind.part_of(campaign.made_under.clone()), kind);
+        campaign.status.authored_by(&fanfare.actor);
+        tx.set_type(seen.id, &campaign.r#type, &campaign.made_under).await?;
     }
     change.commit("edit").await
 }
@@ -133,7 +136,7 @@ pub async fn resume_all(fanfare: &Fanfare) -> anyhow::Result<Vec<CampaignReport>
 async fn set_all_paused(fanfare: &Fanfare, paused: bool) -> anyhow::Result<()> {
     let mut tx = fanfare.store.begin().await?;
     let was_paused = tx.lock_all_paused().await?;
-    tx.set_all_paused(paused).await?;
+    tx.set_all_paused(paused.then_some(&*fanfare.actor)).await?;
     let action = if paused { "campaign.pause_all" } else { "campaign.resume_all" };
     fanfare.audit(&mut tx, action, "everything", was_paused, paused).await?;
     tx.commit().await?;

@@ -6,14 +6,14 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CampaignReport, Locked, Speed, Timing, preview::find_unrenderable, report::find, schedule::Times, show,
+    CampaignReport, CompiledContent, Locked, Speed, Timing, languages, report::find, schedule::Times, show,
     view::Fields,
 };
 use crate::{
     Fanfare, Refusal,
     audience::list,
     config::DEFAULT_TYPE,
-    model::{CampaignId, Content, ListId, Rate, Remedy, RuleSet},
+    model::{CampaignId, Content, List, ListId, Rate, Remedy, RuleSet},
     store::{NewCampaignRow, Topic},
 };
 
@@ -44,6 +44,8 @@ pub struct Draft {
     key: Option<(String, String)>,
     times: Times,
     speed: Speed,
+    /// A copy is not asked about a doubtful text, because it must exist before its text can be mended.
+    is_copy: bool,
 }
 
 impl NewCampaign {
@@ -63,6 +65,7 @@ impl NewCampaign {
             key: None,
             times,
             speed: self.speed.unwrap_or(self.rate.into()),
+            is_copy: false,
         })
     }
 
@@ -74,6 +77,16 @@ impl NewCampaign {
         list: ListId,
         key: Option<&str>,
     ) -> anyhow::Result<CampaignReport> {
+        self.create_once(fanfare, list, key, false).await
+    }
+
+    async fn create_once(
+        self,
+        fanfare: &Fanfare,
+        list: ListId,
+        key: Option<&str>,
+        is_copy: bool,
+    ) -> anyhow::Result<CampaignReport> {
         if key.is_some_and(|key| key.is_empty() || key.len() > LONGEST_KEY || key.contains(char::is_control))
         {
             return Err(Refusal::invalid(
@@ -84,7 +97,8 @@ impl NewCampaign {
         }
         let key = key.map(String::from).zip(Some(serde_json::to_string(&(list, &self))?));
         let created =
-            async { Draft { key: key.clone(), ..self.check(fanfare)? }.create(fanfare, list).await }.await;
+            async { Draft { key: key.clone(), is_copy, ..self.check(fanfare)? }.create(fanfare, list).await }
+                .await;
         // A repeat breaks the key's uniqueness, or has by now a time that is past.
         if let (Err(_), Some((key, request))) = (&created, &key)
             && let Some((id, first)) = fanfare.store.campaign_by_key(&fanfare.actor, key).await?
@@ -104,7 +118,7 @@ impl NewCampaign {
 impl Draft {
     /// A list can be found only once its import is complete, so no campaign can start on half of one.
     pub async fn create(self, fanfare: &Fanfare, list: ListId) -> anyhow::Result<CampaignReport> {
-        let unrenderable = find_unrenderable(fanfare, &self.app, &self.r#type, list, &self.content).await?;
+        let is_personal = self.check_against(fanfare, &list::find(fanfare, list).await?).await?;
         let mut tx = fanfare.store.begin().await?;
         let list = tx.list(list).await?.ok_or(Refusal::NotFound(format!("list {list}")))?;
         list::expect_unpruned(list.id, tx.list_pruned_at(list.id).await?)?;
@@ -113,13 +127,17 @@ impl Draft {
         let row =
             NewCampaignRow { app, r#type, list: list.id, total, rules, by: &fanfare.actor, key: key.clone() };
         let id = tx.add_campaign(row, fanfare.store.now()).await?;
-        tx.add_content(id, 1, &self.content, &unrenderable).await?;
+        tx.add_content(id, 1, &self.content, is_personal).await?;
         let mut locked = Locked::within(tx, &fanfare.store, id).await?;
         locked.campaign.status.authored_by(&fanfare.actor);
         if let Speed::Rate(rate) = self.speed {
             locked.campaign.status.rate = Some(rate);
         }
-        self.times.apply(&mut locked.campaign.status, locked.now)?;
+        // The rate of a spread needs a count, and the campaign must not start without it.
+        let is_spread = matches!(self.speed, Speed::SpreadOver(_));
+        if !is_spread {
+            self.times.apply(&mut locked.campaign.status, locked.now)?;
+        }
         fanfare
             .audit(
                 &mut locked.tx,
@@ -130,8 +148,22 @@ impl Draft {
             )
             .await?;
         locked.commit().await?;
+        if is_spread {
+            return self.times.set(fanfare, id.into(), Some(self.speed)).await;
+        }
         fanfare.store.wake(Topic::Campaigns).await;
         show(fanfare, id).await
+    }
+
+    /// Returns whether the text is personal.
+    async fn check_against(&self, fanfare: &Fanfare, list: &List) -> anyhow::Result<bool> {
+        let columns = &list.summary.columns;
+        if self.is_copy {
+            return Ok(CompiledContent::compile(&self.content, Some(columns))?.is_personal());
+        }
+        let compiled = self.content.check_columns(columns)?;
+        languages::expect_chosen(fanfare, list, &self.content, &compiled, None).await?;
+        Ok(compiled.is_personal())
     }
 }
 
@@ -146,5 +178,5 @@ pub async fn copy(fanfare: &Fanfare, id: CampaignId, key: Option<&str>) -> anyho
         rate: old.status.rate.map(Rate::rounded_up),
         speed: old.status.rate.map(Speed::Rate),
     };
-    new.create(fanfare, old.list_id, key).await
+    new.create_once(fanfare, old.list_id, key, true).await
 }

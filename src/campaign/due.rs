@@ -43,7 +43,8 @@ pub async fn start_or_expire(fanfare: &Fanfare, campaign: Campaign) -> anyhow::R
         None if blocked.is_some() => Ok(None),
         None if status.state == Scheduled => {
             change.run().await?;
-            let campaign = change.commit("start").await?.campaign;
+            let action = if change.is_all_paused() { "pause" } else { "start" };
+            let campaign = change.commit(action).await?.campaign;
             Ok((campaign.status.state == Running).then_some(campaign))
         }
         None => Ok((status.state == Running).then_some(campaign)),

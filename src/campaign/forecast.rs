@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{CampaignReport, Locked};
+use super::{Locked, headcount, report::find};
 use crate::{
     Config, Fanfare, Time,
-    model::{CampaignId, Rate},
+    jobs::Progress,
+    model::{Campaign, CampaignId, Headcount, State},
 };
 
 /// A chart gets about this many points each time that its campaign's age doubles.
 const SAMPLES: u64 = 128;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Forecast {
     pub starts_at: Time,
     /// If the providers keep up with the configured rates.
@@ -27,36 +28,51 @@ pub struct Point {
     pub rate: f64,
 }
 
-/// When those who are still waiting would be sent to, from `start` on and at the campaign's own `rate`.
-pub fn forecast(config: &Config, report: &CampaignReport, start: Time, rate: Option<Rate>) -> Forecast {
-    let CampaignReport { campaign, import, .. } = report;
-    let rules = campaign.rules(config);
-    let start = rules.quiet_until(start).unwrap_or(start);
-    let left =
-        campaign.status.resending().unwrap_or(campaign.counts.waiting) as f64 / campaign.total.max(1) as f64;
-    let lanes = config.apps.get(&campaign.app).into_iter().flat_map(|app| app.settings()).map(|settings| {
-        let devices = import
-            .summary
-            .reach
-            .by_provider
-            .get(&settings.provider())
-            .map_or(0.0, |&count| count as f64 * left);
-        let ramp_up = if campaign.status.started_at.is_some() { Duration::ZERO } else { settings.ramp_up() };
-        seconds_with_ramp(devices / f64::from(settings.rate().get()), ramp_up.as_secs_f64())
-    });
-    let own = rate.map(|rate| devices(report) as f64 * left / rate.per_second());
-    let mut ends_at = start + Duration::from_secs_f64(lanes.chain(own).fold(0.0, f64::max));
-    for (begins, ends) in rules.quiet_periods(start).take(1000) {
-        if begins >= ends_at {
-            break;
-        }
-        ends_at = ends_at + ends.since(begins);
-    }
-    Forecast { starts_at: start, ends_at }
+/// Whom it would go to today, and when.
+pub async fn forecast(
+    fanfare: &Fanfare,
+    id: CampaignId,
+    progress: &Progress,
+) -> anyhow::Result<(Headcount, Forecast)> {
+    let campaign = find(fanfare, id).await?;
+    let now = fanfare.store.now();
+    let headcount = match campaign.status.state {
+        State::Done => Headcount { counted_at: now, ..Headcount::default() },
+        // A program may ask again and again, and no count of a moving campaign stays exact.
+        State::Running => headcount::recent_or_new(fanfare, &campaign, progress).await?,
+        _ => headcount::count(fanfare, &campaign, progress).await?,
+    };
+    let forecast = Forecast::of(&fanfare.config, &campaign, &headcount, now);
+    Ok((headcount, forecast))
 }
 
-pub(super) fn devices(report: &CampaignReport) -> u64 {
-    report.import.summary.reach.by_provider.values().sum()
+impl Forecast {
+    /// When those who are still waiting would be sent to.
+    pub fn of(config: &Config, campaign: &Campaign, headcount: &Headcount, now: Time) -> Self {
+        let status = &campaign.status;
+        let rules = campaign.rules(config);
+        let due_at = now.max(status.send_at.unwrap_or(now));
+        let starts_at = rules.quiet_until(due_at).unwrap_or(due_at);
+        let waiting = status.resending().unwrap_or(campaign.counts.waiting);
+        let left = (waiting as f64 / headcount.recipients.max(1) as f64).min(1.0);
+        let lanes =
+            config.apps.get(&campaign.app).into_iter().flat_map(|app| app.settings()).map(|settings| {
+                let devices =
+                    headcount.devices.get(&settings.provider()).map_or(0.0, |&count| count as f64 * left);
+                let ramp_up = if status.started_at.is_some() { Duration::ZERO } else { settings.ramp_up() };
+                seconds_with_ramp(devices / f64::from(settings.rate().get()), ramp_up.as_secs_f64())
+            });
+        let own =
+            status.rate.map(|rate| headcount.devices.values().sum::<u64>() as f64 * left / rate.per_second());
+        let mut ends_at = starts_at + Duration::from_secs_f64(lanes.chain(own).fold(0.0, f64::max));
+        for (begins, ends) in rules.quiet_periods(starts_at).take(1000) {
+            if begins >= ends_at {
+                break;
+            }
+            ends_at = ends_at + ends.since(begins);
+        }
+        Self { starts_at, ends_at }
+    }
 }
 
 /// How long what takes `seconds` at the full rate takes when the rate rises from a tenth over `ramp_up`.

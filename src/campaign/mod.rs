@@ -15,13 +15,16 @@ mod create;
 pub(crate) mod due;
 mod export;
 mod forecast;
+mod headcount;
 pub mod health;
+mod languages;
 pub(crate) mod outcomes;
 mod preview;
 mod report;
 mod resend;
 mod retry;
 mod schedule;
+mod seen;
 pub(crate) mod suspects;
 mod takeover;
 mod template;
@@ -39,14 +42,17 @@ pub(crate) use self::{
 pub use self::{
     blocked::approve,
     compiled::CompiledContent,
-    control::{cancel, edit, pause, pause_all, resume, resume_all, set_rate, set_type},
+    control::{cancel, edit, pause, pause_all, resume, resume_all, set_rate},
     create::{Draft, NewCampaign, copy},
     export::export,
     forecast::{Forecast, Point, forecast, progress},
-    preview::{Example, payloads, preview},
+    headcount::{Count, Counting, count_without_waiting, last_headcount, with_text_tried},
+    languages::{LanguageValue, language_values},
+    preview::{Example, SAMPLE, payloads, preview},
     report::{CampaignReport, list, list_briefly, show},
     retry::{Retried, Retry, retry},
     schedule::{Outlook, Schedule, Speed, Timing, schedule, unschedule},
+    seen::{PastChange, Seen},
     test_send::{TestAnswer, TestTarget, test},
-    view::{CampaignView, RetriedView},
+    view::{CampaignView, ForecastView, RetriedView},
 };

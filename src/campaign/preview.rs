@@ -1,71 +1,57 @@
-//! What recipients will get, and who cannot be given anything, before it is sent.
+//! What recipients will get, before it is sent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Context;
 use bytes::Bytes;
 use fanfare_providers::Message;
 use serde::Serialize;
 
-use super::{CompiledContent, Composer, RecipientRow, report::find};
+use super::{CompiledContent, RecipientRow, report::find};
 use crate::{
     Fanfare, Msisdn, Provider, Refusal,
     audience::list,
-    model::{Campaign, CampaignId, Content, ListId, Unrenderable},
+    model::{Campaign, CampaignId, Content, ListId},
 };
 
 const ROWS: usize = 5;
-const PAGE: usize = 1000;
+pub(super) const PAGE: usize = 1000;
+/// How many of a list's rows are read for somebody who is waiting at a form.
+pub const SAMPLE: usize = 5000;
 
 /// One real recipient's text.
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Example {
     pub msisdn: Msisdn,
+    /// The translation that they get, if any.
+    pub language: Option<String>,
     pub content: Option<Content>,
     /// Why there is none.
     pub reason: Option<String>,
 }
 
-/// The content as the list's first recipients would get it.
+/// The content as the list's first recipients would get it, and then the first of each other language.
 pub async fn preview(fanfare: &Fanfare, list: ListId, content: &Content) -> anyhow::Result<Vec<Example>> {
     let compiled =
         CompiledContent::compile(content, Some(&list::find(fanfare, list).await?.summary.columns))?;
-    let example = |(msisdn, cells): (_, Option<String>)| {
-        let filled = compiled.content_for(content, RecipientRow { msisdn, cells: cells.as_deref() });
-        Example { msisdn, reason: filled.clone().err(), content: filled.ok() }
-    };
-    let rows = fanfare.store.rows_after(list, Msisdn::BEFORE_ALL, ROWS, &compiled.columns()).await?;
-    Ok(rows.into_iter().map(example).collect())
-}
-
-/// Refuses a column that the list lacks, and tries personal text on every row.
-pub(super) async fn find_unrenderable(
-    fanfare: &Fanfare,
-    app: &str,
-    kind: &str,
-    list: ListId,
-    content: &Content,
-) -> anyhow::Result<Vec<Unrenderable>> {
-    let compiled =
-        CompiledContent::compile(content, Some(&list::find(fanfare, list).await?.summary.columns))?;
-    let model = content.clone().message("0".into(), fanfare.config.kind(kind)?, fanfare.store.now());
-    let composer = |settings| Composer::new(compiled.clone(), &settings, &model);
-    let composers: Vec<_> = fanfare.config.app(Some(app))?.1.settings().map(composer).collect();
-
-    let columns = compiled.columns();
-    let mut unrenderable = BTreeMap::<String, u64>::new();
-    let mut after = compiled.is_personal().then_some(Msisdn::BEFORE_ALL);
-    while let Some(from) = after {
-        let rows = fanfare.store.rows_after(list, from, PAGE, &columns).await?;
-        after = rows.last().map(|(msisdn, _)| *msisdn);
-        for (msisdn, cells) in &rows {
-            let row = RecipientRow { msisdn: *msisdn, cells: cells.as_deref() };
-            if let Some(reason) = composers.iter().find_map(|composer| composer.payload(row).err()) {
-                *unrenderable.entry(reason).or_default() += 1;
-            }
+    let most = if content.translations.is_empty() { ROWS } else { SAMPLE };
+    let rows = fanfare.store.rows_after(list, Msisdn::BEFORE_ALL, most, &compiled.columns()).await?;
+    let mut shown = HashSet::new();
+    let mut examples = Vec::new();
+    for row in rows.iter().map(RecipientRow::of) {
+        let language = compiled.language_of(row);
+        if shown.insert(language) || examples.len() < ROWS {
+            let filled = compiled.content_for(content, row);
+            let language = language.map(String::from);
+            examples.push(Example {
+                msisdn: row.msisdn,
+                language,
+                reason: filled.clone().err(),
+                content: filled.ok(),
+            });
         }
     }
-    Ok(unrenderable.into_iter().map(|(reason, recipients)| Unrenderable { reason, recipients }).collect())
+    Ok(examples)
 }
 
 impl Campaign {

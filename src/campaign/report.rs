@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Config, Fanfare, Provider, Refusal, Time,
+    Fanfare, Provider, Refusal, Time,
     model::{Campaign, CampaignId, Hold, List, State, Tally, Unrenderable},
 };
 
@@ -16,7 +16,10 @@ pub struct CampaignReport {
     pub needs_approval: bool,
     /// When it will really start or go on, if quiet hours put that off.
     pub quiet_until: Option<Time>,
-    pub unrenderable: Vec<Unrenderable>,
+    /// It has ended, but the answers to its last requests are still coming, so its counts will change.
+    pub is_settling: bool,
+    /// `None` until the text has been tried with every row.
+    pub unrenderable: Option<Vec<Unrenderable>>,
     pub import: List,
     pub outcomes: Vec<Tally>,
     /// The providers whose batch waits for a person, and why.
@@ -66,10 +69,14 @@ pub(super) async fn find(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Ca
 async fn report(fanfare: &Fanfare, campaign: Campaign) -> anyhow::Result<CampaignReport> {
     let config = &fanfare.config;
     let now = fanfare.store.now();
-    let campaign = with_reason(fanfare, campaign);
+    let is_settling =
+        campaign.status.state.has_ended() && fanfare.store.has_leased_batches(campaign.id).await?;
+    // Counts that were read before the last lease ended would pass for final.
     let cut_short = matches!(campaign.status.state, State::Cancelled | State::Expired);
+    let campaign = with_reason(fanfare, if cut_short { find(fanfare, campaign.id).await? } else { campaign });
     Ok(CampaignReport {
-        never_sent: cut_short.then_some(campaign.counts.waiting),
+        never_sent: (cut_short && campaign.status.state.has_ended()).then_some(campaign.counts.waiting),
+        is_settling,
         needs_approval: campaign.lacks_approval(config) && !campaign.status.state.has_ended(),
         quiet_until: campaign.quiet_until(config, now),
         unrenderable: fanfare.store.unrenderable(campaign.id, campaign.status.version).await?,
@@ -78,18 +85,4 @@ async fn report(fanfare: &Fanfare, campaign: Campaign) -> anyhow::Result<Campaig
         holds: fanfare.store.holds(campaign.id).await?,
         campaign,
     })
-}
-
-impl CampaignReport {
-    /// How many it would be sent to, as devices, opt-outs and caps stood when its list was imported.
-    pub fn audience(&self, config: &Config) -> u64 {
-        if let Some(recipients) = self.campaign.status.retrying {
-            return recipients as u64;
-        }
-        let reach = &self.import.summary.reach;
-        let rules = self.campaign.rules(config);
-        let left_out =
-            u64::from(rules.opt_outs) * reach.opted_out + u64::from(!rules.caps.is_empty()) * reach.capped;
-        reach.reachable.saturating_sub(left_out)
-    }
 }

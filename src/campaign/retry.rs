@@ -4,10 +4,10 @@
 
 use serde::Deserialize;
 
-use super::{CampaignReport, Change, report::find};
+use super::{CampaignReport, Change, Seen, report::find};
 use crate::{
     Fanfare, Refusal,
-    model::{Campaign, CampaignId, Resend, State::*},
+    model::{Campaign, Resend, State::*},
 };
 
 /// Whom to send to again. With neither choice, it is those who failed.
@@ -28,11 +28,12 @@ pub struct Retried {
     pub may_get_it_twice: i64,
 }
 
-pub async fn retry(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Result<Retried> {
-    let seen = find(fanfare, id).await?;
+pub async fn retry(fanfare: &Fanfare, seen: impl Into<Seen>, whom: Retry) -> anyhow::Result<Retried> {
+    let Seen { id, revision } = seen.into();
+    let old = find(fanfare, id).await?;
     let allowed: &[_] = if whom.unsent { &[Cancelled, Expired] } else { &[Done, Cancelled, Expired] };
-    seen.status.expect(allowed, "retried in that way")?;
-    seen.expect_rows()?;
+    old.status.expect(allowed, "retried in that way")?;
+    old.expect_rows()?;
     if fanfare.store.has_leased_batches(id).await? {
         let message =
             "the campaign's last sends are not accounted for yet; try again once a worker has done that";
@@ -42,13 +43,9 @@ pub async fn retry(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Re
     let resend = Resend::of(!whom.unsent, whom.unconfirmed);
     let resent = resend.count(&fanfare.store, id).await?;
 
-    let mut change = Change::begin(fanfare, id).await?;
+    let mut change =
+        Change::begin(fanfare, Seen { id, revision: revision.or(Some(old.status.revision)) }).await?;
     let campaign = &change.locked.campaign;
-    if campaign.status.revision != seen.status.revision {
-        return Err(
-            Refusal::Conflict("somebody has just changed the campaign; look at it again".into()).into()
-        );
-    }
     campaign.expect_rows()?;
     let retried = resent.failed + resent.unconfirmed + if whom.unsent { campaign.counts.waiting } else { 0 };
     if retried == 0 {
@@ -67,6 +64,7 @@ pub async fn retry(fanfare: &Fanfare, id: CampaignId, whom: Retry) -> anyhow::Re
     status.resend = resend;
     // Asking for a retry overrides an expiry that has passed.
     status.expires_at = status.expires_at.filter(|&expires_at| expires_at > now);
+    status.send_at = status.send_at.map(|send_at| send_at.min(now));
     status.stalled_ms = 0;
     // It is sent at another time than the one that was approved.
     status.authored_by(&fanfare.actor);

@@ -2,16 +2,14 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
+use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    CampaignReport, Change, Forecast,
-    forecast::{devices, forecast},
-    show,
-};
+use super::{CampaignReport, Change, Forecast, Seen, headcount, report::find};
 use crate::{
     Config, Fanfare, Refusal, Time,
-    model::{CampaignId, Rate, State::*, Status},
+    jobs::Progress,
+    model::{Campaign, CampaignId, Headcount, Rate, State::*, Status},
 };
 
 /// When to send. With neither `now` nor `at`, a campaign stays a draft.
@@ -22,7 +20,7 @@ pub struct Timing {
     pub now: bool,
     /// Send at this time: RFC 3339, or "2030-05-17 18:00" in the configured zone.
     pub at: Option<String>,
-    /// Send nothing after this time.
+    /// Send nothing after this time. An empty text removes the time that the campaign has.
     pub expires: Option<String>,
 }
 
@@ -31,7 +29,7 @@ pub struct Timing {
 pub enum Speed {
     Unlimited,
     Rate(Rate),
-    /// The lowest rate that finishes the whole list within this time.
+    /// The lowest rate that gets through those who are still waiting within this time.
     SpreadOver(Duration),
 }
 
@@ -51,23 +49,20 @@ pub struct Outlook {
 }
 
 /// A [`Timing`] that has been read and found to lie ahead.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Times {
-    send_at: Option<Time>,
-    expires_at: Option<Time>,
+    pub send_at: Option<Time>,
+    /// `None` leaves it as it is.
+    expires_at: Option<Option<Time>>,
 }
 
 pub async fn schedule(
     fanfare: &Fanfare,
-    id: CampaignId,
+    seen: impl Into<Seen>,
     schedule: &Schedule,
 ) -> anyhow::Result<CampaignReport> {
-    let report = show(fanfare, id).await?;
-    let mut change = Change::begin(fanfare, id).await?;
-    change.status().expect(&[Draft, Scheduled], "scheduled")?;
-    schedule.apply(&fanfare.config, &report, change.status(), fanfare.store.now())?;
-    change.status().authored_by(&fanfare.actor);
-    change.commit("schedule").await
+    let times = schedule.times(&fanfare.config, fanfare.store.now())?;
+    times.set(fanfare, seen.into(), schedule.speed).await
 }
 
 pub async fn unschedule(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<CampaignReport> {
@@ -80,27 +75,29 @@ pub async fn unschedule(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Cam
 }
 
 impl Schedule {
-    pub fn outlook(&self, config: &Config, report: &CampaignReport, now: Time) -> Result<Outlook, Refusal> {
-        let mut status = report.campaign.status.clone();
-        self.apply(config, report, &mut status, now)?;
-        let Status { send_at, expires_at, rate, .. } = status;
-        let due_at = send_at.unwrap_or(now);
-        Ok(Outlook { due_at, expires_at, rate, forecast: forecast(config, report, due_at, rate) })
-    }
-
-    fn apply(
+    pub fn outlook(
         &self,
         config: &Config,
-        report: &CampaignReport,
-        status: &mut Status,
+        campaign: &Campaign,
+        headcount: &Headcount,
         now: Time,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Outlook, Refusal> {
+        let mut campaign = campaign.clone();
+        let status = &mut campaign.status;
+        status.expect(&[Draft, Scheduled], "scheduled")?;
+        self.times(config, now)?.apply(status, now)?;
+        let due_at = status.send_at.unwrap_or(now);
+        status.rate = self.speed.map_or(status.rate, |speed| speed.rate(headcount, due_at > now));
+        let Status { expires_at, rate, .. } = *status;
+        Ok(Outlook { due_at, expires_at, rate, forecast: Forecast::of(config, &campaign, headcount, now) })
+    }
+
+    fn times(&self, config: &Config, now: Time) -> Result<Times, Refusal> {
         let times = self.timing.read(config, now)?;
         if times.send_at.is_none() {
             return Err(Refusal::advising("at", "it has no time", "send it now, or give a time"));
         }
-        status.rate = self.speed.map_or(status.rate, |speed| speed.rate(report));
-        times.apply(status, now)
+        Ok(times)
     }
 }
 
@@ -118,11 +115,26 @@ impl Speed {
         NonZeroU32::new(devices).into()
     }
 
-    pub(super) fn rate(self, report: &CampaignReport) -> Option<Rate> {
+    /// The rate for a campaign that starts at `send_at`, or else at its own time. It may wait for a count.
+    pub(super) async fn count_out(
+        self,
+        fanfare: &Fanfare,
+        id: CampaignId,
+        send_at: Option<Time>,
+    ) -> anyhow::Result<Option<Rate>> {
+        if !matches!(self, Self::SpreadOver(_)) {
+            return Ok(self.rate(&Headcount::default(), false));
+        }
+        let campaign = find(fanfare, id).await?;
+        let headcount = headcount::recent_or_new(fanfare, &campaign, &Progress::default()).await?;
+        Ok(self.rate(&headcount, send_at.or(campaign.status.send_at) > Some(fanfare.store.now())))
+    }
+
+    fn rate(self, headcount: &Headcount, starts_later: bool) -> Option<Rate> {
         match self {
             Self::Unlimited => None,
             Self::Rate(rate) => Some(rate),
-            Self::SpreadOver(time) => Some(Rate::to_finish(devices(report), time)),
+            Self::SpreadOver(time) => Some(Rate::to_finish(headcount.devices_to_spread(starts_later), time)),
         }
     }
 }
@@ -135,23 +147,41 @@ impl From<Option<NonZeroU32>> for Speed {
 
 impl Timing {
     pub(super) fn read(&self, config: &Config, now: Time) -> Result<Times, Refusal> {
-        let read = |field, text: &Option<String>| {
-            text.as_deref().map(|text| config.future_time(field, text, now)).transpose()
-        };
-        let send_at = match (self.now, read("at", &self.at)?) {
+        let read =
+            |field, text: Option<&str>| text.map(|text| config.future_time(field, text, now)).transpose();
+        let send_at = match (self.now, read("at", self.at.as_deref())?) {
             (true, Some(_)) => return Err(Refusal::invalid("at", "give a time or send now, not both")),
             (true, None) => Some(now),
             (false, at) => at,
         };
-        let times = Times { send_at, expires_at: read("expires", &self.expires)? };
+        let expires = self.expires.as_deref().map(|text| Some(text).filter(|text| !text.trim().is_empty()));
+        let times = Times { send_at, expires_at: expires.map(|text| read("expires", text)).transpose()? };
         times.apply(&mut Status::default(), now)?;
         Ok(times)
     }
 }
 
 impl Times {
+    pub async fn set(
+        self,
+        fanfare: &Fanfare,
+        seen: Seen,
+        speed: Option<Speed>,
+    ) -> anyhow::Result<CampaignReport> {
+        let counting = speed.map(|speed| speed.count_out(fanfare, seen.id, self.send_at));
+        let rate = OptionFuture::from(counting).await.transpose()?;
+        let mut change = Change::begin(fanfare, seen).await?;
+        let now = change.locked.now;
+        let status = change.status();
+        status.expect(&[Draft, Scheduled], "scheduled")?;
+        status.rate = rate.unwrap_or(status.rate);
+        self.apply(status, now)?;
+        status.authored_by(&fanfare.actor);
+        change.commit(if self.send_at.is_some() { "schedule" } else { "rate" }).await
+    }
+
     pub fn apply(self, status: &mut Status, now: Time) -> Result<(), Refusal> {
-        status.expires_at = self.expires_at.or(status.expires_at);
+        status.expires_at = self.expires_at.unwrap_or(status.expires_at);
         let Some(send_at) = self.send_at else { return Ok(()) };
         if status.expires_at.is_some_and(|expires_at| expires_at <= send_at) {
             return Err(Refusal::advising(

@@ -65,6 +65,15 @@ impl Template {
         })
     }
 
+    /// Whatever stands between single braces.
+    pub fn in_single_braces(&self) -> impl Iterator<Item = &str> {
+        let texts = self.0.iter().filter_map(|piece| match piece {
+            Piece::Text(text) => Some(text),
+            Piece::Value { .. } => None,
+        });
+        texts.flat_map(|text| text.split('{').skip(1)).filter_map(|rest| Some(rest.split_once('}')?.0.trim()))
+    }
+
     /// Each value's bytes are taken from `room`, since a short text can repeat a long cell many times.
     pub fn fill<'a>(
         &'a self,

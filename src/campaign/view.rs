@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{CampaignReport, Retried};
+use super::{CampaignReport, Forecast, Retried};
 use crate::{
     Provider, Time,
     model::{
-        Campaign, CampaignId, Content, Counts, Explain, List, ListId, Stages, State, Tally, Unrenderable,
-        Wording,
+        Campaign, CampaignId, Content, Counts, Explain, Headcount, List, ListId, Stages, State, Tally,
+        Unrenderable, Wording,
     },
 };
 
@@ -62,12 +62,16 @@ pub struct CampaignView {
     campaign: Fields,
     /// How many a cancelled or expired campaign left out.
     never_sent: Option<i64>,
+    /// It has ended, but the answers to its last requests are still coming, so its counts will change.
+    settling: bool,
     /// It needs a second person's approval, and does not have it.
     needs_approval: bool,
     /// When it will really start or go on, if quiet hours put that off.
     quiet_until: Option<Time>,
     /// Recipients whose personal text cannot be sent.
     unfit: Vec<Unrenderable>,
+    /// Whether `unfit` is known. It is not while a page's job is still trying the text with every row.
+    text_tried: bool,
     import: List,
     outcomes: Vec<Tally>,
     /// The providers that wait for a person, and why.
@@ -82,6 +86,46 @@ pub struct RetriedView {
     /// How many recipients it will be sent to.
     retried: i64,
     may_get_it_twice: i64,
+}
+
+/// `recipients = no_device + unfit + opted_out + capped + will_be_sent`, in people.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Forecast)]
+pub struct ForecastView {
+    starts_at: Time,
+    /// If the providers keep up with the configured rates.
+    ends_at: Time,
+    counted_at: Time,
+    /// Those who have not been sent it yet, or whom a retry is for.
+    recipients: u64,
+    no_device: u64,
+    /// Their personal text cannot be sent.
+    unfit: u64,
+    opted_out: u64,
+    capped: u64,
+    will_be_sent: u64,
+    /// Of those who will be sent it.
+    devices: BTreeMap<Provider, u64>,
+    /// How many rows of the list choose each translation.
+    languages: BTreeMap<String, u64>,
+}
+
+impl ForecastView {
+    pub fn new(headcount: &Headcount, Forecast { starts_at, ends_at }: Forecast) -> Self {
+        Self {
+            starts_at,
+            ends_at,
+            counted_at: headcount.counted_at,
+            recipients: headcount.recipients,
+            no_device: headcount.no_device,
+            unfit: headcount.unrenderable,
+            opted_out: headcount.opted_out,
+            capped: headcount.capped,
+            will_be_sent: headcount.will_be_sent,
+            devices: headcount.devices.clone(),
+            languages: headcount.languages.clone(),
+        }
+    }
 }
 
 impl Fields {
@@ -121,9 +165,11 @@ impl CampaignView {
         Self {
             campaign: Fields::new(&report.campaign, wording),
             never_sent: report.never_sent,
+            settling: report.is_settling,
             needs_approval: report.needs_approval,
             quiet_until: report.quiet_until,
-            unfit: report.unrenderable.clone(),
+            unfit: report.unrenderable.clone().unwrap_or_default(),
+            text_tried: report.unrenderable.is_some(),
             import: report.import.clone(),
             outcomes: report.outcomes.clone(),
             holds: report.holds.iter().map(|(&provider, hold)| (provider, hold.explain(wording))).collect(),

@@ -4,8 +4,8 @@ use indicatif::HumanCount;
 use jiff::tz::TimeZone;
 
 use crate::{
-    campaign::{CampaignReport, Example, Retried, TestAnswer},
-    model::{Campaign, DeliveryState, Explain, State, Tally},
+    campaign::{CampaignReport, Example, Forecast, Retried, TestAnswer},
+    model::{Campaign, DeliveryState, Explain, Headcount, State, Tally},
 };
 
 const MOST_REASONS: usize = 12;
@@ -14,7 +14,11 @@ pub fn campaign(report: &CampaignReport, zone: &TimeZone) -> String {
     let Campaign { id, app, r#type, status, content, total, counts, stages, .. } = &report.campaign;
     let mut lines = vec![format!("Campaign {id} is {}", status.state)];
     lines.extend(status.reason.iter().map(|reason| format!("  {}", reason.explain(super::wording))));
-    lines.extend(report.never_sent.map(|count| format!("  {} were never sent it", number(count))));
+    if report.is_settling {
+        lines.push("  its last requests are still being answered, so the counts will change".into());
+    } else {
+        lines.extend(report.never_sent.map(|count| format!("  {} were never sent it", number(count))));
+    }
 
     lines.push(String::new());
     let time = |time: Option<crate::Time>| time.map(|time| time.in_zone(zone));
@@ -22,6 +26,7 @@ pub fn campaign(report: &CampaignReport, zone: &TimeZone) -> String {
         ("Title", Some(content.title.clone())),
         ("Body", Some(content.body.clone())),
         ("Type", Some(format!("{type}, for the app {app}"))),
+        ("Revision", Some(status.revision.to_string())),
         ("Rate", status.rate.map(|rate| format!("{rate} at most"))),
         ("Retry", status.retrying.map(|count| format!("of {} recipients", number(count)))),
         ("Due", time(status.send_at.filter(|_| status.started_at.is_none()))),
@@ -32,11 +37,11 @@ pub fn campaign(report: &CampaignReport, zone: &TimeZone) -> String {
     ]));
 
     lines.push(format!(
-        "\nList {}\n{}",
+        "\nList {}, as it was imported\n{}",
         report.import.name,
         super::list::describe_summary(&report.import.summary)
     ));
-    lines.extend(report.unrenderable.iter().map(|unrenderable| {
+    lines.extend(report.unrenderable.iter().flatten().map(|unrenderable| {
         format!("{:>11}  will fail: {}", number(unrenderable.recipients as i64), unrenderable.reason)
     }));
     if status.started_at.is_none() {
@@ -61,6 +66,32 @@ pub fn campaign(report: &CampaignReport, zone: &TimeZone) -> String {
             .map(|(stage, seconds)| format!("{seconds:>9.2} s  {}", stage.to_string().replace('_', " "))),
     );
     lines.join("\n")
+}
+
+pub fn forecast(headcount: &Headcount, times: Forecast, zone: &TimeZone) -> String {
+    let figures = [
+        (headcount.recipients, "have not been sent it".into()),
+        (headcount.no_device, "  have no device".into()),
+        (headcount.unrenderable, "  have a text that fails".into()),
+        (headcount.opted_out, "  have opted out".into()),
+        (headcount.capped, "  have reached a cap".into()),
+        (headcount.will_be_sent, "  will be sent it".into()),
+    ];
+    let devices = headcount.devices.iter().map(|(provider, count)| (*count, format!("{provider} devices")));
+    let languages = headcount
+        .languages
+        .iter()
+        .map(|(name, rows)| (*rows, format!("rows choose the translation for {name}")));
+    let lines = figures.into_iter().chain(devices).chain(languages);
+    let times = facts([
+        ("Counted", Some(headcount.counted_at.in_zone(zone))),
+        ("Starts", Some(times.starts_at.in_zone(zone))),
+        ("Ends", Some(format!("{}, if the providers keep up", times.ends_at.in_zone(zone)))),
+    ]);
+    format!(
+        "{}\n{times}",
+        String::from_iter(lines.map(|(count, what)| format!("{:>11}  {what}\n", number(count as i64))))
+    )
 }
 
 /// A line for each fact that is there.
@@ -105,7 +136,7 @@ pub fn retried(Retried { report, retried, may_get_it_twice }: &Retried, zone: &T
     format!("Sending to {} of its recipients.{warning}\n\n{}", number(*retried), campaign(report, zone))
 }
 
-pub fn example(Example { msisdn, content, reason }: &Example) -> String {
+pub fn example(Example { msisdn, content, reason, .. }: &Example) -> String {
     let text = content.as_ref().map(|content| format!("{}\n{}", content.title, content.body));
     let link = content.as_ref().and_then(|content| content.link.as_ref()).map(|link| format!("\n{link}"));
     format!("{msisdn}\n{}{}\n\n", text.or(reason.clone()).unwrap_or_default(), link.unwrap_or_default())

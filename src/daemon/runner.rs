@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     Live,
     audience::upload::{ImportDevices, ImportList, ImportOptOuts},
-    campaign::webhook,
+    campaign::{Count, webhook},
     jobs::{Runner, Worker},
     upkeep::CleanUp,
 };
@@ -16,6 +16,7 @@ pub fn runner(live: &Live, worker: Arc<Worker>) -> Runner {
     let current = move || live.current();
     Runner::new(worker)
         .register_with::<CleanUp>(current.clone())
+        .register_with::<Count>(current.clone())
         .register_with::<ImportList>(current.clone())
         .register_with::<ImportDevices>(current.clone())
         .register_with::<ImportOptOuts>(current.clone())

@@ -7,6 +7,7 @@ mod batch;
 mod campaign;
 mod delivery;
 mod device;
+mod headcount;
 mod ids;
 pub mod job;
 mod limits;
@@ -25,6 +26,6 @@ pub use fanfare_providers::Provider;
 pub use fanfare_reader::Msisdn;
 
 pub use self::{
-    access::*, audit::*, batch::*, campaign::*, delivery::*, device::*, ids::*, limits::*, list::*,
-    message::*, rate::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*, time::*,
+    access::*, audit::*, batch::*, campaign::*, delivery::*, device::*, headcount::*, ids::*, limits::*,
+    list::*, message::*, rate::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*, time::*,
 };

@@ -13,6 +13,11 @@ pub enum Refusal {
         message: String,
         remedy: Option<Remedy>,
     },
+    /// `refusal` names the translation's own field: its `language`, `title` or `body`.
+    InTranslation {
+        language: String,
+        refusal: Box<Refusal>,
+    },
     NotFound(String),
     /// The request is sound, but not in the state that its subject is in.
     Conflict(String),
@@ -29,6 +34,14 @@ impl Refusal {
         Self::Invalid { field, message: message.to_string(), remedy }
     }
 
+    /// The same, of the translation for `language` if there is one.
+    pub fn in_translation(self, language: Option<&str>) -> Self {
+        match language {
+            Some(language) => Self::InTranslation { language: language.into(), refusal: self.into() },
+            None => self,
+        }
+    }
+
     pub fn pruned(subject: &str, at: Time) -> Self {
         Self::Conflict(format!("retention removed the rows of {subject} at {at}; only its totals are kept"))
     }
@@ -38,6 +51,10 @@ impl Explain for Refusal {
     fn explain(&self, wording: Wording) -> String {
         match self {
             Self::Invalid { message, remedy, .. } => Remedy::after(message, remedy.as_ref(), wording),
+            Self::InTranslation { language, refusal } if language.is_empty() => refusal.explain(wording),
+            Self::InTranslation { language, refusal } => {
+                format!("in the translation for {language:.40}, {}", refusal.explain(wording))
+            }
             Self::NotFound(subject) => format!("there is no {subject}"),
             Self::Conflict(message) => message.clone(),
         }

@@ -138,6 +138,13 @@ impl Status {
         }
     }
 
+    /// A person is the same on the command line, where the name comes from the system.
+    pub fn has_author(&self, user: &str) -> bool {
+        let is_them =
+            |author: &str| author.split_once(':').map_or(author, |(_, name)| name).eq_ignore_ascii_case(user);
+        self.authors.lines().any(is_them)
+    }
+
     pub fn note_activity(&mut self, now: Time) {
         let gap = now.since(self.active_at);
         if gap > LONGEST_GAP + self.slowness() {

@@ -49,17 +49,19 @@ pub async fn screen(tx: &mut Tx, mut candidates: Vec<Candidate<'_>>, now: Time) 
     Ok(suppressed)
 }
 
-/// Those of `numbers` that a promotion would now leave out: as opted out, and otherwise as capped.
+/// Those of `numbers` that the rules would now leave out: as opted out, and otherwise as capped.
 pub async fn would_suppress(
     fanfare: &Fanfare,
     numbers: &[Msisdn],
+    RuleSet { opt_outs, caps, .. }: &RuleSet,
+    by: Option<Sending>,
 ) -> store::Result<(Vec<Msisdn>, Vec<Msisdn>)> {
-    let mut opted_out = fanfare.store.opted_out(numbers).await?;
+    let mut opted_out = if *opt_outs { fanfare.store.opted_out(numbers).await? } else { Vec::new() };
     opted_out.sort_unstable();
-    let caps = &fanfare.config.rules.caps;
     let Some(longest) = longest(caps) else { return Ok((opted_out, Vec::new())) };
     let now = fanfare.store.now();
-    let uses = fanfare.store.cap_uses(numbers, now - longest).await?;
+    let mut uses = fanfare.store.cap_uses(numbers, now - longest).await?;
+    uses.retain(|it| Some(it.by) != by);
     let capped = uses.chunk_by(|a, b| a.msisdn == b.msisdn).filter(|uses| is_full(caps, uses.iter(), now));
     let capped = capped.map(|uses| uses[0].msisdn).filter(|number| opted_out.binary_search(number).is_err());
     let capped = capped.collect();

@@ -29,14 +29,15 @@ pub struct Target {
 /// A query that has, between two texts, a recipient's cells with only some columns sure to be filled.
 ///
 /// `$1` is the [`mask`] of those columns. The others come empty, so each cell keeps its position. A short row
-/// comes whole, since that costs less than parsing it.
+/// comes whole, since that costs less than parsing it. A cell is cut off once it is too long for any provider.
 macro_rules! with_cells {
     ($store:expr, $before:literal, $after:literal) => {
         match $store.pools() {
             Pools::Sqlite { .. } => concat!(
                 $before,
                 " CASE WHEN octet_length(cells) <= 512 THEN cells ELSE (
-                     SELECT json_group_array(CASE substr($1, cell.key + 1, 1) WHEN '1' THEN cell.value ELSE '' END)
+                     SELECT json_group_array(
+                         CASE substr($1, cell.key + 1, 1) WHEN '1' THEN substr(cell.value, 1, 4097) ELSE '' END)
                      FROM json_each(cells) AS cell WHERE cell.key < length($1)
                  ) END ",
                 $after
@@ -45,7 +46,8 @@ macro_rules! with_cells {
                 $before,
                 " CASE WHEN octet_length(cells) <= 512 THEN cells ELSE (
                      SELECT CAST(array_to_json(array_agg(
-                         CASE substr($1, CAST(place AS INT), 1) WHEN '1' THEN cell ELSE '' END ORDER BY place
+                         CASE substr($1, CAST(place AS INT), 1) WHEN '1' THEN substr(cell, 1, 4097) ELSE '' END
+                         ORDER BY place
                      )) AS TEXT)
                      FROM json_array_elements_text(CAST(cells AS JSON)) WITH ORDINALITY AS each_cell (cell, place)
                      WHERE place <= length($1)

@@ -1,6 +1,6 @@
 //! The audit log's rows.
 
-use super::{Result, Store, Tx, sql};
+use super::{Result, Store, Tx, query::json, sql};
 use crate::{
     Time,
     model::{AuditEntry, AuditFilter},
@@ -29,6 +29,28 @@ impl Store {
             limit
         )
         .all(self)
+        .await
+    }
+
+    /// The newest first.
+    pub async fn audit_entries_on(&self, subject: &str, limit: usize) -> Result<Vec<AuditEntry>> {
+        // Uses audit_by_subject.
+        sql!("SELECT * FROM audit WHERE subject = $1 ORDER BY id DESC LIMIT $2", subject, limit)
+            .all(self)
+            .await
+    }
+
+    pub async fn last_audit_entry(&self) -> Result<i64> {
+        sql!("SELECT COALESCE(MAX(id), 0) FROM audit").value(self).await
+    }
+
+    pub async fn is_any_audited_after(&self, entry: i64, actions: &[&str]) -> Result<bool> {
+        sql!(
+            "SELECT EXISTS (SELECT 1 FROM audit WHERE id > $1 AND action IN (SELECT value FROM json_each($2)))",
+            entry,
+            json(&actions)
+        )
+        .value(self)
         .await
     }
 }

@@ -5,9 +5,9 @@ use sqlx::{Database, Decode, FromRow, Row, Type, error::BoxDynError, postgres::P
 use crate::{
     Time,
     model::{
-        AuditEntry, Campaign, CampaignId, Content, Counts, DeliveryState, DeviceId, ImportSummary, Key, List,
-        ListId, MessageId, Rate, Reason, Recorded, Rejected, Resend, Role, RuleSet, Scope, Stages, State,
-        Status, Upload, UploadId, User, UserId,
+        AuditEntry, Campaign, CampaignId, Content, Counts, DeliveryState, DeviceId, Headcount, ImportSummary,
+        Key, List, ListId, MessageId, Rate, Reason, Recorded, Rejected, Resend, Role, RuleSet, Scope, Stages,
+        State, Status, Upload, UploadId, User, UserId,
         job::{JobState, LeaseId, OnDeath, Queue},
     },
 };
@@ -85,6 +85,7 @@ columns! { String:
     Scope => named,
     State => named,
     Content => json,
+    Headcount => json,
     ImportSummary => json,
     Reason => json,
     Recorded => json,

@@ -154,10 +154,11 @@ async fn database(config: &Config, store: &Store) -> Checked {
     }
     let mut tx = store.begin().await?;
     let all_paused = tx.lock_all_paused().await?;
+    let paused_by = tx.all_paused_by().await?.unwrap_or_default();
     let began = Instant::now();
     // There and back, because SQLite writes nothing for a value that is the same.
-    tx.set_all_paused(!all_paused).await?;
-    tx.set_all_paused(all_paused).await?;
+    tx.set_all_paused((!all_paused).then_some("doctor")).await?;
+    tx.set_all_paused(all_paused.then_some(&paused_by)).await?;
     tx.commit().await?;
     match began.elapsed() {
         _ if all_paused => doubtful("everything is paused; `fanfare campaign resume --all` lifts that"),

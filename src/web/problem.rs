@@ -82,6 +82,10 @@ impl Problem {
             Refusal::Invalid { field, .. } => {
                 Self { field: Some(field), ..Self::explaining(StatusCode::UNPROCESSABLE_ENTITY, refusal) }
             }
+            Refusal::InTranslation { .. } => Self {
+                field: Some("translations"),
+                ..Self::explaining(StatusCode::UNPROCESSABLE_ENTITY, refusal)
+            },
             Refusal::NotFound(_) => Self::explaining(StatusCode::NOT_FOUND, refusal),
             Refusal::Conflict(_) => Self::explaining(StatusCode::CONFLICT, refusal),
         }

@@ -13,6 +13,7 @@ mod database_faults;
 mod deployment;
 mod devices;
 mod erasure;
+mod forecasts;
 mod harness;
 mod jobs;
 mod layers;

@@ -142,7 +142,7 @@ async fn a_campaign_stored_before_the_limits_is_still_sent(db: Db) {
     let mut tx = rig.fanfare.store.begin().await.unwrap();
     let mut stored = tx.lock_campaign(id).await.unwrap().unwrap();
     stored.status.version = 2;
-    tx.add_content(id, 2, &content, &[]).await.unwrap();
+    tx.add_content(id, 2, &content, true).await.unwrap();
     tx.save_status(id, &stored.status).await.unwrap();
     tx.commit().await.unwrap();
     assert_eq!(campaign::preview(&rig.fanfare, stored.list_id, &content).await.unwrap().len(), 2);

@@ -15,6 +15,7 @@ pub(crate) fn payload(settings: &Settings, message: &Message) -> Result<Payload,
     let (defaults, aps, reserved) = match settings.mode {
         Mode::Notification if message.title.is_empty() && message.body.is_empty() => {
             return Err(PayloadError::Invalid(
+                "title",
                 "an APNs notification needs a title or a body; give one".into(),
             ));
         }
@@ -26,7 +27,10 @@ pub(crate) fn payload(settings: &Settings, message: &Message) -> Result<Payload,
         Mode::Data => (json!({}), json!({"content-available": 1}), RESERVED_IN_DATA_MODE),
     };
     if own.insert("aps".into(), aps).is_some() {
-        return Err(PayloadError::Invalid(r#"APNs reserves the data key "aps"; choose another"#.into()));
+        return Err(PayloadError::Invalid(
+            "data",
+            r#"APNs reserves the data key "aps"; choose another"#.into(),
+        ));
     }
     let mut fields = settings.extra.between(json!({"aps": defaults}), own.into(), settings.mode, reserved)?;
     if settings.mode == Mode::Notification {
@@ -47,7 +51,9 @@ fn headers(settings: &Settings, message: &Message) -> Result<Vec<(HeaderName, He
     };
     let header = |(name, value): (&'static str, &str)| match HeaderValue::from_str(value) {
         Ok(value) => Ok((HeaderName::from_static(name), value)),
-        Err(_) => Err(PayloadError::Invalid(format!("{value:?} cannot be sent as {name}; use plain text"))),
+        Err(_) => {
+            Err(PayloadError::Invalid("body", format!("{value:?} cannot be sent as {name}; use plain text")))
+        }
     };
     [
         ("apns-topic", &*settings.topic),

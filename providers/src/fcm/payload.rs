@@ -76,12 +76,16 @@ fn check_data(fields: &Map<String, Value>) -> Result<(), PayloadError> {
             || key.starts_with("google")
             || key.starts_with("gcm");
         if reserved {
-            return Err(PayloadError::Invalid(format!("FCM reserves the data key {key:?}; choose another")));
+            return Err(PayloadError::Invalid(
+                "data",
+                format!("FCM reserves the data key {key:?}; choose another"),
+            ));
         }
         if !value.is_string() {
-            return Err(PayloadError::Invalid(format!(
-                "FCM's data is text; put `extra.data.{key}` in quotes"
-            )));
+            return Err(PayloadError::Invalid(
+                "data",
+                format!("FCM's data is text; put `extra.data.{key}` in quotes"),
+            ));
         }
     }
     Ok(())

@@ -42,6 +42,7 @@ pub(crate) fn payload(settings: &Settings, message: &Message) -> Result<Payload,
 fn notification(message: &Message) -> Result<Value, PayloadError> {
     if message.title.is_empty() || message.body.is_empty() {
         return Err(PayloadError::Invalid(
+            "title",
             "a Huawei notification needs a title and a body; give both".into(),
         ));
     }

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use crate::{
     Fanfare, Msisdn,
     installation::export::pages,
-    model::{ListId, Reach},
+    model::{ListId, Reach, RuleSet},
     rules,
 };
 
@@ -35,7 +35,9 @@ impl Reach {
         let configured = fanfare.config.app(Some(app))?.1.providers();
         let (reachable, devices) = fanfare.store.count_reachable(app, numbers, &configured).await?;
         self.reachable += reachable;
-        let (opted_out, capped) = rules::would_suppress(fanfare, numbers).await?;
+        let promotion =
+            RuleSet { opt_outs: true, caps: fanfare.config.rules.caps.clone(), ..RuleSet::default() };
+        let (opted_out, capped) = rules::would_suppress(fanfare, numbers, &promotion, None).await?;
         for (count, numbers) in [(&mut self.opted_out, opted_out), (&mut self.capped, capped)] {
             if !numbers.is_empty() {
                 *count += fanfare.store.count_reachable(app, &numbers, &configured).await?.0;

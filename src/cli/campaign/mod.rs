@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 use serde_json::value::RawValue;
 
 pub use self::options::key_value;
-use self::options::{ScheduleArgs, TestArgs, TextArgs, TimingArgs};
+use self::options::{ScheduleArgs, SeenArgs, SpreadArgs, TestArgs, TextArgs, TimingArgs};
 use super::{
     Global,
     list::{ListArgs, describe_summary},
@@ -20,7 +20,9 @@ use super::{
 use crate::{
     Fanfare,
     audience::list,
-    campaign::{self, CampaignReport, CampaignView, CompiledContent, NewCampaign, RetriedView, Retry},
+    campaign::{
+        self, CampaignReport, CampaignView, ForecastView, NewCampaign, RetriedView, Retry, Seen, Speed,
+    },
     jobs::Progress,
     model::{Campaign, CampaignId, Content, Explain, State},
 };
@@ -46,6 +48,8 @@ pub enum Command {
     },
     /// Show the text as the list's first recipients will get it
     Preview { id: CampaignId },
+    /// Count whom it would go to today, who is left out and why, and say when
+    Forecast { id: CampaignId },
     /// Follow a campaign until it ends or pauses
     Watch { id: CampaignId },
     /// Send a campaign's payload to a few phones now, and print the provider's answer
@@ -56,7 +60,8 @@ pub enum Command {
     },
     /// Set or change when a campaign is sent
     Schedule {
-        id: CampaignId,
+        #[command(flatten)]
+        seen: SeenArgs,
         #[command(flatten)]
         schedule: ScheduleArgs,
     },
@@ -64,15 +69,22 @@ pub enum Command {
     Unschedule { id: CampaignId },
     /// Change the text, for those who are still waiting
     Edit {
-        id: CampaignId,
+        #[command(flatten)]
+        seen: SeenArgs,
         #[command(flatten)]
         text: TextArgs,
+        /// Another type, if the campaign has not started
+        #[arg(long)]
+        r#type: Option<String>,
     },
     /// Set a campaign's own rate limit, even while it runs
     Rate {
         id: CampaignId,
         /// Devices a second, or 0 for no limit of its own
-        rate: u32,
+        #[arg(required_unless_present = "spread_over")]
+        rate: Option<u32>,
+        #[command(flatten)]
+        spread: SpreadArgs,
     },
     /// Stop sending until it is resumed
     Pause(Which),
@@ -84,12 +96,16 @@ pub enum Command {
         /// whose token it calls bad
         #[arg(long, conflicts_with = "all")]
         accept_refusals: bool,
+        /// Refuse if the campaign has changed since this revision, which `show` prints
+        #[arg(long, conflicts_with = "all")]
+        revision: Option<i64>,
     },
     /// Stop sending for good
     Cancel { id: CampaignId },
     /// Send a campaign that has ended to those who failed
     Retry {
-        id: CampaignId,
+        #[command(flatten)]
+        seen: SeenArgs,
         /// Add the unconfirmed, who may then get it twice
         #[arg(long)]
         unconfirmed: bool,
@@ -123,6 +139,8 @@ pub struct Create {
     /// The campaign's own limit, in devices a second
     #[arg(long)]
     rate: Option<NonZeroU32>,
+    #[command(flatten)]
+    spread: SpreadArgs,
     /// Print whom the list would reach, and store nothing
     #[arg(long)]
     dry_run: bool,
@@ -156,6 +174,13 @@ impl Command {
                 let examples = campaign::preview(fanfare, campaign.list_id, &campaign.content).await?;
                 return global.print(&examples, |examples| examples.iter().map(summary::example).collect());
             }
+            Self::Forecast { id } => {
+                let (headcount, times) =
+                    with_progress(async |progress| campaign::forecast(fanfare, id, progress).await).await?;
+                return global.print(&ForecastView::new(&headcount, times), |_| {
+                    summary::forecast(&headcount, times, zone)
+                });
+            }
             Self::Watch { id } => watch(fanfare, id).await?,
             Self::Test { id, target } => {
                 let answers = campaign::test(fanfare, id, &target.into()).await?;
@@ -163,26 +188,32 @@ impl Command {
                 ensure!(answers.iter().all(|answer| answer.accepted), "a test message was not accepted");
                 return Ok(());
             }
-            Self::Schedule { id, schedule } => campaign::schedule(fanfare, id, &schedule.read()?).await?,
+            Self::Schedule { seen, schedule } => campaign::schedule(fanfare, seen, &schedule.read()?).await?,
             Self::Unschedule { id } => campaign::unschedule(fanfare, id).await?,
-            Self::Edit { id, text } => campaign::edit(fanfare, id, |content| text.lay_over(content)).await?,
-            Self::Rate { id, rate } => campaign::set_rate(fanfare, id, NonZeroU32::new(rate).into()).await?,
+            Self::Edit { seen, text, r#type } => {
+                let edited =
+                    campaign::edit(fanfare, seen, r#type.as_deref(), |content| text.lay_over(content));
+                with_text_tried(fanfare, edited.await?).await?
+            }
+            Self::Rate { id, rate, spread } => {
+                campaign::set_rate(fanfare, id, spread.or(rate)?.unwrap_or(Speed::Unlimited)).await?
+            }
             Self::Pause(Which { id: Some(id), .. }) => campaign::pause(fanfare, id).await?,
             Self::Pause(_) => {
                 let said =
                     "Everything is paused. Single promotions wait too; urgent messages still go out.\n";
                 return table(campaign::pause_all(fanfare).await?, said);
             }
-            Self::Resume { which: Which { id: Some(id), .. }, accept_refusals } => {
-                campaign::resume(fanfare, id, accept_refusals).await?
+            Self::Resume { which: Which { id: Some(id), .. }, accept_refusals, revision } => {
+                campaign::resume(fanfare, Seen { id, revision }, accept_refusals).await?
             }
             Self::Resume { .. } => {
                 return table(campaign::resume_all(fanfare).await?, "The pause is lifted.\n");
             }
-            Self::Clone { id } => campaign::copy(fanfare, id, None).await?,
+            Self::Clone { id } => with_text_tried(fanfare, campaign::copy(fanfare, id, None).await?).await?,
             Self::Cancel { id } => campaign::cancel(fanfare, id).await?,
-            Self::Retry { id, unconfirmed, unsent } => {
-                let retried = campaign::retry(fanfare, id, Retry { unconfirmed, unsent }).await?;
+            Self::Retry { seen, unconfirmed, unsent } => {
+                let retried = campaign::retry(fanfare, seen, Retry { unconfirmed, unsent }).await?;
                 return global
                     .print(&RetriedView::new(&retried, wording), |_| summary::retried(&retried, zone));
             }
@@ -207,8 +238,8 @@ impl Create {
             r#type: self.r#type,
             content,
             timing: self.timing.into(),
-            rate: self.rate,
-            speed: None,
+            rate: None,
+            speed: self.spread.or(self.rate.map(NonZeroU32::get))?,
         };
         let draft = new.check(fanfare)?;
         let source = self.list.source()?;
@@ -218,7 +249,7 @@ impl Create {
                 list::dry_run(fanfare, &draft.app, source, &options, progress).await
             });
             let imported = imported.await?;
-            CompiledContent::compile(&draft.content, Some(&imported.columns))?;
+            draft.content.check_columns(&imported.columns)?;
             return global.print(&imported, describe_summary);
         }
         let list = run_job(fanfare, "list.import", async |progress| {
@@ -228,9 +259,13 @@ impl Create {
         if list.summary.reach.reachable == 0 {
             eprintln!("warning: none of these numbers has a device; add them with `fanfare device import`");
         }
-        let report = draft.create(fanfare, list.id).await?;
+        let report = with_text_tried(fanfare, draft.create(fanfare, list.id).await?).await?;
         print(global, fanfare, &report)
     }
+}
+
+async fn with_text_tried(fanfare: &Fanfare, report: CampaignReport) -> anyhow::Result<CampaignReport> {
+    with_progress(async |progress| campaign::with_text_tried(fanfare, report, progress).await).await
 }
 
 pub fn print(global: &Global, fanfare: &Fanfare, report: &CampaignReport) -> anyhow::Result<()> {

@@ -7,9 +7,17 @@ use fanfare_providers::duration;
 
 use crate::{
     Provider, Refusal,
-    campaign::{Schedule, Speed, TestTarget, Timing},
-    model::{Content, Translation},
+    campaign::{Schedule, Seen, Speed, TestTarget, Timing},
+    model::{CampaignId, Content, Translation},
 };
+
+#[derive(Args)]
+pub struct SeenArgs {
+    id: CampaignId,
+    /// Refuse if the campaign has changed since this revision, which `show` prints
+    #[arg(long)]
+    revision: Option<i64>,
+}
 
 #[derive(Args)]
 pub struct TextArgs {
@@ -42,7 +50,7 @@ pub struct TimingArgs {
     /// Send at this time: RFC 3339, or "2030-05-17 18:00" in the configured zone
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
-    /// Send nothing after this time
+    /// Send nothing after this time; an empty value removes it
     #[arg(long, value_name = "TIME")]
     expires: Option<String>,
 }
@@ -54,7 +62,13 @@ pub struct ScheduleArgs {
     /// The campaign's own limit in devices a second, or 0 for none
     #[arg(long)]
     rate: Option<u32>,
-    /// Set the lowest limit that finishes the whole list within this time, such as 2h
+    #[command(flatten)]
+    spread: SpreadArgs,
+}
+
+#[derive(Args)]
+pub struct SpreadArgs {
+    /// Set the lowest limit that gets through those who are waiting within this time, such as 2h
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     spread_over: Option<Duration>,
 }
@@ -72,6 +86,12 @@ pub struct TestArgs {
     provider: Option<Provider>,
 }
 
+impl From<SeenArgs> for Seen {
+    fn from(SeenArgs { id, revision }: SeenArgs) -> Self {
+        Self { id, revision }
+    }
+}
+
 impl From<TimingArgs> for Timing {
     fn from(TimingArgs { now, at, expires }: TimingArgs) -> Self {
         Self { now, at, expires }
@@ -80,10 +100,13 @@ impl From<TimingArgs> for Timing {
 
 impl ScheduleArgs {
     pub fn read(self) -> Result<Schedule, Refusal> {
-        Ok(Schedule {
-            timing: self.timing.into(),
-            speed: Speed::of(self.rate.map(Speed::per_second), self.spread_over)?,
-        })
+        Ok(Schedule { timing: self.timing.into(), speed: self.spread.or(self.rate)? })
+    }
+}
+
+impl SpreadArgs {
+    pub fn or(self, rate: Option<u32>) -> Result<Option<Speed>, Refusal> {
+        Speed::of(rate.map(Speed::per_second), self.spread_over)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Campaigns, and their contents.
 
+mod headcounts;
 mod holds;
 
 use super::{Result, Store, Tx, query::json, sql};
@@ -74,7 +75,13 @@ impl Store {
         .await
     }
 
-    pub async fn unrenderable(&self, id: CampaignId, version: i64) -> Result<Vec<Unrenderable>> {
+    pub async fn content(&self, id: CampaignId, version: i64) -> Result<Option<Content>> {
+        let query = sql!("SELECT content FROM contents WHERE campaign_id = $1 AND version = $2", id, version);
+        Ok(query.values(self).await?.pop())
+    }
+
+    /// `None` until the text has been tried with every row.
+    pub async fn unrenderable(&self, id: CampaignId, version: i64) -> Result<Option<Vec<Unrenderable>>> {
         let stored: String =
             sql!("SELECT unfit FROM contents WHERE campaign_id = $1 AND version = $2", id, version)
                 .value(self)
@@ -119,19 +126,36 @@ impl Tx {
             .await
     }
 
+    /// A text that is not personal needs no trying.
     pub async fn add_content(
         &mut self,
         id: CampaignId,
         version: i64,
         content: &Content,
-        unrenderable: &[Unrenderable],
+        is_personal: bool,
     ) -> Result<()> {
         sql!(
             "INSERT INTO contents (campaign_id, version, content, unfit) VALUES ($1, $2, $3, $4)",
             id,
             version,
             json(content),
-            json(&unrenderable)
+            if is_personal { "null" } else { "[]" }
+        )
+        .run(self)
+        .await
+    }
+
+    pub async fn save_unrenderable(
+        &mut self,
+        id: CampaignId,
+        version: i64,
+        rows: &[Unrenderable],
+    ) -> Result<()> {
+        sql!(
+            "UPDATE contents SET unfit = $3 WHERE campaign_id = $1 AND version = $2",
+            id,
+            version,
+            json(&rows)
         )
         .run(self)
         .await
@@ -220,7 +244,11 @@ impl Tx {
         sql!("SELECT all_paused FROM controls").for_update().value(self).await
     }
 
-    pub async fn set_all_paused(&mut self, paused: bool) -> Result<()> {
-        sql!("UPDATE controls SET all_paused = $1", paused).run(self).await
+    pub async fn all_paused_by(&mut self) -> Result<Option<String>> {
+        sql!("SELECT all_paused_by FROM controls").value(self).await
+    }
+
+    pub async fn set_all_paused(&mut self, by: Option<&str>) -> Result<()> {
+        sql!("UPDATE controls SET all_paused = $1, all_paused_by = $2", by.is_some(), by).run(self).await
     }
 }

@@ -17,9 +17,12 @@ use super::{
     view,
 };
 use crate::{
+    Fanfare,
+    audience::list,
     campaign::{
-        self, CampaignReport, CampaignView, Example, Forecast, NewCampaign, Point, TestAnswer, TestTarget,
+        self, CampaignReport, CampaignView, Example, ForecastView, NewCampaign, Point, TestAnswer, TestTarget,
     },
+    jobs::Progress,
     model::{
         CampaignId, ListId,
         Permission::{Operate, View},
@@ -57,7 +60,7 @@ struct Creation {
 struct CampaignPreview {
     /// In the longest language, before any personal values.
     bytes_left: usize,
-    /// What the list's first recipients would get.
+    /// What the list's first recipients would get, and then the first of each other language.
     examples: Vec<Example>,
 }
 
@@ -85,17 +88,17 @@ async fn show_campaign(caller: Caller, Path(id): Path<CampaignId>) -> Result<Jso
     Ok(Json(view(&campaign::show(&caller.fanfare, id).await?)))
 }
 
-/// Estimate when those who are waiting will be sent to
+/// Count whom it would go to today, and estimate when
+///
+/// The answer waits for the count, which takes seconds for millions.
 #[utoipa::path(get, path = "/campaigns/{id}/forecast", params(("id" = CampaignId, Path)),
-    responses((status = OK, body = Forecast)))]
+    responses((status = OK, body = ForecastView)))]
 async fn forecast_campaign(
     Caller { fanfare, .. }: Caller,
     Path(id): Path<CampaignId>,
-) -> Result<Json<Forecast>> {
-    let report = campaign::show(&fanfare, id).await?;
-    let status = &report.campaign.status;
-    let start = status.send_at.unwrap_or_default().max(fanfare.store.now());
-    Ok(Json(campaign::forecast(&fanfare.config, &report, start, status.rate)))
+) -> Result<Json<ForecastView>> {
+    let (headcount, forecast) = campaign::forecast(&fanfare, id, &Progress::default()).await?;
+    Ok(Json(ForecastView::new(&headcount, forecast)))
 }
 
 /// Get a campaign's rate over time
@@ -130,7 +133,7 @@ async fn create_campaign(
     IdempotencyKey(key): IdempotencyKey,
     Json(Exact(new)): Json<Exact<Creation>>,
 ) -> Result<Response> {
-    Ok(created(new.campaign.create(&caller.fanfare, new.list_id, key.as_deref()).await?))
+    created(&caller.fanfare, new.campaign.create(&caller.fanfare, new.list_id, key.as_deref()).await?).await
 }
 
 /// Check a campaign and see its text for real rows, without creating it
@@ -144,6 +147,7 @@ async fn preview_campaign(
     let config = &fanfare.config;
     let (_, app) = config.app(Some(&draft.app))?;
     let kind = config.kind(&draft.r#type)?;
+    draft.content.check_columns(&list::find(&fanfare, new.list_id).await?.summary.columns)?;
     Ok(Json(CampaignPreview {
         bytes_left: draft.content.check(app, kind, fanfare.store.now())?,
         examples: campaign::preview(&fanfare, new.list_id, &draft.content).await?,
@@ -158,7 +162,7 @@ async fn clone_campaign(
     Path(id): Path<CampaignId>,
     IdempotencyKey(key): IdempotencyKey,
 ) -> Result<Response> {
-    Ok(created(campaign::copy(&caller.fanfare, id, key.as_deref()).await?))
+    created(&caller.fanfare, campaign::copy(&caller.fanfare, id, key.as_deref()).await?).await
 }
 
 /// Send a campaign's message to a few phones now
@@ -172,7 +176,8 @@ async fn test_campaign(
     Ok(Json(campaign::test(&caller.fanfare, id, &target).await?))
 }
 
-fn created(report: CampaignReport) -> Response {
+async fn created(fanfare: &Fanfare, report: CampaignReport) -> Result<Response> {
+    let report = campaign::with_text_tried(fanfare, report, &Progress::default()).await?;
     let location = [(LOCATION, format!("{PREFIX}/campaigns/{}", report.campaign.id))];
-    (StatusCode::CREATED, location, Json(view(&report))).into_response()
+    Ok((StatusCode::CREATED, location, Json(view(&report))).into_response())
 }

@@ -11,7 +11,8 @@ use utoipa_axum::routes;
 use super::{document::Api, request::Exact, view};
 use crate::{
     Refusal,
-    campaign::{self, CampaignView, RetriedView, Retry, Schedule, Speed, Timing},
+    campaign::{self, CampaignView, RetriedView, Retry, Schedule, Seen, Speed, Timing},
+    jobs::Progress,
     model::{CampaignId, Content, Permission::Operate},
     web::{Caller, Result},
 };
@@ -30,10 +31,20 @@ pub fn endpoints(api: Api) -> Api {
         .needs(Operate, routes!(resume_all))
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+struct NewContent {
+    #[serde(flatten)]
+    content: Content,
+    /// The revision that you saw. If the campaign has changed since, the answer is 409 and nothing is done.
+    revision: Option<i64>,
+}
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct NewType {
     r#type: String,
+    /// The revision that you saw. If the campaign has changed since, the answer is 409 and nothing is done.
+    revision: Option<i64>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -42,7 +53,7 @@ enum NewRate {
     /// Devices a second, or null for no limit of its own.
     #[schema(value_type = Option<u32>)]
     Rate(Option<NonZeroU32>),
-    /// Sets the lowest rate that finishes the whole list within this time, such as `2h`.
+    /// Sets the lowest rate that gets through those who are waiting within this time, such as `2h`.
     SpreadOver(String),
 }
 
@@ -52,8 +63,10 @@ struct NewSchedule {
     timing: Timing,
     /// Devices a second, or 0 for no limit of its own. Without this or `spread_over`, the limit stays.
     rate: Option<u32>,
-    /// Sets the lowest rate that finishes the whole list within this time, such as `2h`.
+    /// Sets the lowest rate that gets through those who are waiting within this time, such as `2h`.
     spread_over: Option<String>,
+    /// The revision that you saw. If the campaign has changed since, the answer is 409 and nothing is done.
+    revision: Option<i64>,
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -62,17 +75,29 @@ struct Resumption {
     /// The set-up and the text are right: fail the devices that the held provider refuses, and retire those
     /// whose token it calls bad. It lasts until the credentials or the text change.
     accept_refusals: bool,
+    /// The revision that you saw. If the campaign has changed since, the answer is 409 and nothing is done.
+    revision: Option<i64>,
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+struct NewRetry {
+    #[serde(flatten)]
+    whom: Retry,
+    /// The revision that you saw. If the campaign has changed since, the answer is 409 and nothing is done.
+    revision: Option<i64>,
 }
 
 /// Replace the text, for those who are still waiting
-#[utoipa::path(put, path = "/campaigns/{id}/content", params(("id" = CampaignId, Path)), request_body = Content,
+#[utoipa::path(put, path = "/campaigns/{id}/content", params(("id" = CampaignId, Path)), request_body = NewContent,
     responses((status = OK, body = CampaignView)))]
 async fn edit_campaign(
     caller: Caller,
     Path(id): Path<CampaignId>,
-    Json(Exact(new)): Json<Exact<Content>>,
+    Json(Exact(new)): Json<Exact<NewContent>>,
 ) -> Result<Json<CampaignView>> {
-    Ok(Json(view(&campaign::edit(&caller.fanfare, id, |content| *content = new).await?)))
+    let seen = Seen { id, revision: new.revision };
+    let report = campaign::edit(&caller.fanfare, seen, None, |content| *content = new.content).await?;
+    Ok(Json(view(&campaign::with_text_tried(&caller.fanfare, report, &Progress::default()).await?)))
 }
 
 /// Change the type of a campaign that has not started
@@ -83,7 +108,8 @@ async fn set_campaign_type(
     Path(id): Path<CampaignId>,
     Json(new): Json<NewType>,
 ) -> Result<Json<CampaignView>> {
-    Ok(Json(view(&campaign::set_type(&caller.fanfare, id, &new.r#type).await?)))
+    let seen = Seen { id, revision: new.revision };
+    Ok(Json(view(&campaign::edit(&caller.fanfare, seen, Some(&new.r#type), |_| {}).await?)))
 }
 
 /// Set a campaign's own rate limit, even while it runs
@@ -111,7 +137,8 @@ async fn schedule_campaign(
 ) -> Result<Json<CampaignView>> {
     let speed =
         Speed::of(new.rate.map(Speed::per_second), new.spread_over.as_deref().map(spread_over).transpose()?)?;
-    Ok(Json(view(&campaign::schedule(&caller.fanfare, id, &Schedule { timing: new.timing, speed }).await?)))
+    let seen = Seen { id, revision: new.revision };
+    Ok(Json(view(&campaign::schedule(&caller.fanfare, seen, &Schedule { timing: new.timing, speed }).await?)))
 }
 
 /// Make a scheduled campaign a draft again
@@ -136,7 +163,8 @@ async fn resume_campaign(
     Path(id): Path<CampaignId>,
     how: Option<Json<Resumption>>,
 ) -> Result<Json<CampaignView>> {
-    Ok(Json(view(&campaign::resume(&caller.fanfare, id, how.unwrap_or_default().accept_refusals).await?)))
+    let Json(Resumption { accept_refusals, revision }) = how.unwrap_or_default();
+    Ok(Json(view(&campaign::resume(&caller.fanfare, Seen { id, revision }, accept_refusals).await?)))
 }
 
 /// Stop sending for good
@@ -147,17 +175,16 @@ async fn cancel_campaign(caller: Caller, Path(id): Path<CampaignId>) -> Result<J
 }
 
 /// Send a campaign that has ended to those who failed, or to the rest
-#[utoipa::path(post, path = "/campaigns/{id}/retry", params(("id" = CampaignId, Path)), request_body = Option<Retry>,
+#[utoipa::path(post, path = "/campaigns/{id}/retry", params(("id" = CampaignId, Path)), request_body = Option<NewRetry>,
     responses((status = OK, body = RetriedView)))]
 async fn retry_campaign(
     caller: Caller,
     Path(id): Path<CampaignId>,
-    whom: Option<Json<Retry>>,
+    new: Option<Json<NewRetry>>,
 ) -> Result<Json<RetriedView>> {
-    Ok(Json(RetriedView::new(
-        &campaign::retry(&caller.fanfare, id, whom.unwrap_or_default().0).await?,
-        super::wording,
-    )))
+    let Json(NewRetry { whom, revision }) = new.unwrap_or_default();
+    let retried = campaign::retry(&caller.fanfare, Seen { id, revision }, whom).await?;
+    Ok(Json(RetriedView::new(&retried, super::wording)))
 }
 
 /// Pause every campaign, and any that falls due meanwhile

@@ -19,8 +19,9 @@ use crate::{Refusal, access::Denied, web::Problem};
 #[derive(Default)]
 pub struct Form {
     typed: BTreeMap<String, String>,
-    /// It names a field only if the form has that field, to show the message beside.
     mistake: Option<Problem>,
+    /// The field to show the mistake beside, if the form has one for it.
+    mistaken: Option<String>,
 }
 
 impl<S: Send + Sync> FromRequest<S> for Form {
@@ -30,7 +31,7 @@ impl<S: Send + Sync> FromRequest<S> for Form {
         let extract::Form(typed) = extract::Form::from_request(request, state)
             .await
             .map_err(|rejection| Problem::new(rejection.status(), rejection.body_text()))?;
-        Ok(Self { typed, mistake: None })
+        Ok(Self { typed, ..Self::default() })
     }
 }
 
@@ -96,9 +97,14 @@ impl Form {
             return Err(error);
         }
         let mut problem = Problem::from(error);
-        problem.field = problem.field.filter(|field| self.has(field));
+        let mistaken = problem.field.filter(|field| self.has(field)).map(String::from);
         problem.for_pages = sentence(&problem.for_pages);
-        Ok(Self { mistake: Some(problem), ..self })
+        Ok(Self { mistake: Some(problem), mistaken, ..self })
+    }
+
+    /// For a field whose name the refusal cannot know.
+    pub fn with_mistake_in(self, name: Option<String>) -> Self {
+        Self { mistaken: name.or(self.mistaken), ..self }
     }
 
     pub fn mistake_in(&self, name: &str) -> Option<&str> {
@@ -112,7 +118,7 @@ impl Form {
     fn mistake_at(&self, field: Option<&str>) -> Option<&str> {
         self.mistake
             .as_ref()
-            .filter(|mistake| mistake.field == field)
+            .filter(|_| self.mistaken.as_deref() == field)
             .map(|mistake| mistake.for_pages.as_str())
     }
 

@@ -63,7 +63,7 @@ fn campaigns() -> Routes {
         .post("/campaigns/{id}/edit", OPERATE, write::edit)
         .post("/campaigns/{id}/test", OPERATE, control::test)
         .get("/campaigns/{id}/schedule", OPERATE, schedule::form)
-        .post("/campaigns/{id}/forecast", OPERATE, schedule::forecast)
+        .get("/campaigns/{id}/review", OPERATE, schedule::review)
         .post("/campaigns/{id}/schedule", OPERATE, schedule::confirm)
         .post("/campaigns/{id}/approve", OPERATE, control::approve)
         .post("/campaigns/{id}/unschedule", OPERATE, control::unschedule)

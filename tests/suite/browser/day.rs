@@ -108,9 +108,11 @@ impl Office {
         self.click("Send or schedule").await;
         self.pick("at", "2099-05-17T18:00").await;
         self.fill("spread_over", "10").await;
-        self.sees("#forecast", "Likely end 17 May 2099, 18:10 Rate 190 a minute").await;
         self.inspect("schedule").await;
-        self.click("Send to 1,900 people").await;
+        self.click("Review").await;
+        self.sees("#forecast", "Likely end 17 May 2099, 18:10 Rate 190 a minute").await;
+        self.inspect("review").await;
+        self.click("Send to 1,900 people on 17 May 2099, 18:00").await;
         self.sees("#reason", "Starts in ").await;
         self.sees("#reason", "17 May 2099, 18:00 (Asia/Karachi)").await;
         self.inspect("scheduled").await;
@@ -121,7 +123,8 @@ impl Office {
         self.click("Unschedule").await;
         self.click("Send or schedule").await;
         self.fill("rate", "10").await;
-        self.click("Send to 1,900 people").await;
+        self.click("Review").await;
+        self.click("Send to 1,900 people now").await;
     }
 
     async fn watch_and_steer_it(&self) {
@@ -167,7 +170,7 @@ impl Office {
         self.sees("#heading", "Done").await;
         self.click("Clone").await;
         self.sees("#heading", "Weekend bundle Draft").await;
-        self.sees("#sum", "Reachable 1,900").await;
+        self.sees("#headcount", "It would go to 1,900 people").await;
         self.click("Campaigns").await;
         self.sees("main tbody", "Done").await;
         self.inspect("campaigns").await;

@@ -4,6 +4,8 @@
 
 mod day;
 mod rules;
+mod seen;
+mod writing;
 
 use std::{ops::Deref, process::Stdio};
 

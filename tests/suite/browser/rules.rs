@@ -44,7 +44,7 @@ async fn personal_text_goes_out_once_a_second_person_approves_it() {
     office.sees("#preview", &format!("Hello {MARKUP}")).await;
     office.inspect("write-personal").await;
     office.click("Save as a draft").await;
-    office.sees("#reason", "The text fails for 1 of the list").await;
+    office.sees("#headcount", "The text fails for 1 of the list").await;
 
     office.fill("to", &format!("{sara}{ENTER}")).await;
     office.sees("#mistake", "test phones").await;
@@ -58,9 +58,10 @@ async fn personal_text_goes_out_once_a_second_person_approves_it() {
     office.rig.sandbox.reset();
 
     office.click("Send or schedule").await;
-    office.click("Send to 3 people").await;
-    office.click("Approve").await;
-    office.sees("[role=alert]", "somebody else must approve it").await;
+    office.click("Review").await;
+    office.click("Send to 2 people now").await;
+    office.sees("#reason", "somebody else must approve it").await;
+    office.until("!document.getElementById('approve')").await;
     assert_eq!(office.rig.fcm().accepted, 0);
 
     office.sign_in("bilal").await;

@@ -4,7 +4,7 @@
 use anyhow::Context;
 use axum::extract::Path;
 
-use super::{page, path};
+use super::{page, path, seen};
 use crate::{
     campaign::{self, CampaignReport, Retry, Speed, TestTarget},
     model::CampaignId,
@@ -34,7 +34,13 @@ pub async fn pause(frame: Frame, Path(id): Id) -> Answer {
 }
 
 pub async fn resume(frame: Frame, Path(id): Id, form: Form) -> Answer {
-    settle(campaign::resume(&frame, id, form.is_ticked("accept_refusals")).await, frame, id, form).await
+    settle(
+        campaign::resume(&frame, seen(id, &form)?, form.is_ticked("accept_refusals")).await,
+        frame,
+        id,
+        form,
+    )
+    .await
 }
 
 pub async fn cancel(frame: Frame, Path(id): Id) -> Answer {
@@ -49,12 +55,24 @@ pub async fn set_rate(frame: Frame, Path(id): Id, form: Form) -> Answer {
 
 pub async fn retry(frame: Frame, Path(id): Id, form: Form) -> Answer {
     let whom = Retry { unconfirmed: form.is_ticked("unconfirmed"), unsent: false };
-    settle(campaign::retry(&frame, id, whom).await.map(|retried| retried.report), frame, id, form).await
+    settle(
+        campaign::retry(&frame, seen(id, &form)?, whom).await.map(|retried| retried.report),
+        frame,
+        id,
+        form,
+    )
+    .await
 }
 
 pub async fn send_rest(frame: Frame, Path(id): Id, form: Form) -> Answer {
     let whom = Retry { unconfirmed: false, unsent: true };
-    settle(campaign::retry(&frame, id, whom).await.map(|retried| retried.report), frame, id, form).await
+    settle(
+        campaign::retry(&frame, seen(id, &form)?, whom).await.map(|retried| retried.report),
+        frame,
+        id,
+        form,
+    )
+    .await
 }
 
 pub async fn copy(frame: Frame, Path(id): Id, form: Form) -> Answer {

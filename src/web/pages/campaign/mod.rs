@@ -2,6 +2,7 @@
 
 pub mod control;
 mod phone;
+mod preview;
 pub mod schedule;
 mod typed;
 pub mod write;
@@ -21,9 +22,9 @@ use super::{
     paging::{self, ROWS},
 };
 use crate::{
-    Provider,
-    campaign::{self, CampaignReport, Forecast, TestAnswer},
-    model::{Campaign, CampaignId, DeliveryState, Rate, State, Tally},
+    Provider, Refusal,
+    campaign::{self, CampaignReport, Counting, Forecast, PastChange, Seen, TestAnswer},
+    model::{Campaign, CampaignId, DeliveryState, Headcount, Rate, State, Tally},
 };
 
 const MOST_REASONS: usize = 20;
@@ -56,6 +57,13 @@ struct Show {
     form: Form,
     path: String,
     report: CampaignReport,
+    /// The revision that its buttons act on.
+    revision: i64,
+    /// What others have changed while the page was open.
+    news: Vec<PastChange>,
+    /// What a refused action had not seen.
+    missed: Vec<PastChange>,
+    counting: Option<Counting>,
     forecast: Option<Forecast>,
     chart: Option<Chart>,
     phone: Phone,
@@ -63,31 +71,70 @@ struct Show {
     answers: Vec<TestAnswer>,
 }
 
-pub async fn show(frame: Frame, Path(id): Path<CampaignId>) -> Answer {
-    page(frame, id, Form::default(), Vec::new()).await
+pub async fn show(frame: Frame, Path(id): Path<CampaignId>, query: Form) -> Answer {
+    page(frame, id, Form::default().with("opened_at", query.text("opened_at")), Vec::new()).await
 }
 
-/// An open page asks for this again and again, so it reads only counts that are already kept.
+/// An open page asks for this again and again, and gives the revision that it was `opened_at`.
 async fn page(frame: Frame, id: CampaignId, mut form: Form, answers: Vec<TestAnswer>) -> Answer {
-    let (report, points) = tokio::try_join!(campaign::show(&frame, id), campaign::progress(&frame, id))?;
+    let (mut report, points) = tokio::try_join!(campaign::show(&frame, id), campaign::progress(&frame, id))?;
+    let counting = count(&frame, &mut report).await?;
     let status = &report.campaign.status;
-    let forecast = (matches!(status.state, State::Scheduled | State::Running) && !report.needs_approval)
-        .then(|| {
-            campaign::forecast(
-                &frame.config,
-                &report,
-                frame.now.max(status.send_at.unwrap_or_default()),
-                status.rate,
-            )
-        });
+
+    // The refresh must not move the buttons on to a plan that their user may not have read.
+    let opened = Seen { id, revision: form.parsed("opened_at", "a revision")? };
+    let mut news = opened.changes_since(&frame).await?;
+    news.retain(PastChange::changes_the_plan);
+    let revision = opened.revision.filter(|_| !news.is_empty()).unwrap_or(status.revision);
+    let missed = seen(id, &form)?.changes_since(&frame).await?;
+
+    let forecast = if matches!(status.state, State::Scheduled | State::Running) && !report.needs_approval {
+        let headcount = campaign::last_headcount(&frame, &report).await?;
+        Some(Forecast::of(&frame.config, &report.campaign, &headcount, frame.now))
+    } else {
+        None
+    };
     if !form.has("rate") {
         form = form.with_some("rate", status.rate.map(Rate::typed));
     }
     let form = form.with_key();
     let chart = Chart::of(&points);
     let phone = Phone::showing(&frame, &report.campaign).await?;
-    let page = Show { frame, form, path: path(id), report, forecast, chart, phone, answers };
+    let page = Show {
+        frame,
+        form,
+        path: path(id),
+        report,
+        revision,
+        news,
+        missed,
+        counting,
+        forecast,
+        chart,
+        phone,
+        answers,
+    };
     page.form.on(&page)
+}
+
+/// Today's count, while somebody may still decide by it, or while the text has not been tried.
+async fn count(frame: &Frame, report: &mut CampaignReport) -> anyhow::Result<Option<Counting>> {
+    let status = &report.campaign.status;
+    let is_undecided = !status.state.has_ended() && status.started_at.is_none() || report.needs_approval;
+    // One whose app or type has left the settings says so in its reason.
+    let is_configured = frame.config.app(Some(&report.campaign.app)).is_ok()
+        && frame.config.kind(&report.campaign.r#type).is_ok();
+    if !is_configured || !is_undecided && report.unrenderable.is_some() {
+        return Ok(None);
+    }
+    let counting = campaign::count_without_waiting(frame, &report.campaign).await?;
+    report.unrenderable = frame.store.unrenderable(report.campaign.id, status.version).await?;
+    Ok(Some(counting))
+}
+
+/// The campaign as the page that sent a form showed it.
+fn seen(id: CampaignId, form: &Form) -> Result<Seen, Refusal> {
+    Ok(Seen { id, revision: form.parsed("revision", "a revision")? })
 }
 
 fn path(id: CampaignId) -> String {
@@ -97,6 +144,15 @@ fn path(id: CampaignId) -> String {
 impl Show {
     fn to(&self, action: &str) -> String {
         format!("{}/{action}", self.path)
+    }
+
+    fn is_changing(&self) -> bool {
+        let is_counting = self.counting.as_ref().is_some_and(|counting| counting.done().is_none());
+        !self.report.campaign.status.state.has_ended() || self.report.is_settling || is_counting
+    }
+
+    fn headcount(&self) -> Option<&Headcount> {
+        self.counting.as_ref()?.done()
     }
 
     fn may_accept_refusals(&self) -> bool {

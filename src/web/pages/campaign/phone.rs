@@ -1,5 +1,7 @@
 //! A message as a phone would show it. Personal text is shown for real rows of the list.
 
+use std::collections::HashSet;
+
 use askama::{Template, filters::HtmlSafe};
 
 use crate::{
@@ -9,7 +11,8 @@ use crate::{
     web::pages::filters,
 };
 
-const MOST_EXAMPLES: usize = 3;
+const EXAMPLES: usize = 3;
+const MOST_LANGUAGES: usize = 12;
 
 #[derive(Template)]
 #[template(path = "campaign/phone.html")]
@@ -36,7 +39,14 @@ impl Phone {
     ) -> anyhow::Result<Self> {
         let mut examples = campaign::preview(fanfare, list, content).await?;
         let is_personal = examples.iter().any(|example| example.content.as_ref() != Some(content));
-        examples.truncate(if is_personal { MOST_EXAMPLES } else { 0 });
+        if content.translations.is_empty() {
+            examples.truncate(if is_personal { EXAMPLES } else { 0 });
+        } else {
+            let mut languages = HashSet::new();
+            examples.retain(|example| {
+                languages.len() < MOST_LANGUAGES && languages.insert(example.language.clone())
+            });
+        }
         Ok(Self { examples, ..Self::as_written(app, content) })
     }
 

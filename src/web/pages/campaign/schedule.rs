@@ -1,15 +1,18 @@
-//! The last step before sending: when and how fast, with the audience and the likely end in view.
+//! The last two steps before sending: the form for when and how fast, and the review of what that comes to.
+//!
+//! The form only leads to the review, so no key that is pressed in it can send anything.
 
 use std::{num::NonZeroU32, time::Duration};
 
 use askama::Template;
 use axum::extract::Path;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{control::ABOVE_ZERO, path, phone::Phone};
+use super::{control::ABOVE_ZERO, count, path, phone::Phone, seen};
 use crate::{
     Refusal,
-    campaign::{self, CampaignReport, Outlook, Schedule, Speed, Timing},
-    model::{CampaignId, Rate},
+    campaign::{self, CampaignReport, Counting, Outlook, PastChange, Schedule, Speed, Timing},
+    model::{CampaignId, Headcount, Rate},
     web::pages::{
         answer::{Answer, go_to},
         filters,
@@ -18,49 +21,102 @@ use crate::{
     },
 };
 
+const CHOICES: [&str; 4] = ["at", "expires", "rate", "spread_over"];
+
 #[derive(Template)]
 #[template(path = "campaign/schedule.html")]
-struct Page<'a> {
+struct Choose<'a> {
     frame: Frame,
     form: &'a Form,
     report: CampaignReport,
     phone: Phone,
-    outlook: Result<Outlook, Refusal>,
 }
 
-pub async fn form(frame: Frame, Path(id): Path<CampaignId>) -> Answer {
+#[derive(Template)]
+#[template(path = "campaign/review.html")]
+struct Review<'a> {
+    frame: Frame,
+    form: &'a Form,
+    report: CampaignReport,
+    phone: Phone,
+    /// What has been done to the campaign since the form was opened.
+    missed: Vec<PastChange>,
+    counting: Option<Counting>,
+    outlook: Outlook,
+}
+
+/// The query has the choices of somebody who has come back from the review.
+pub async fn form(frame: Frame, Path(id): Path<CampaignId>, query: Form) -> Answer {
     let status = campaign::show(&frame, id).await?.campaign.status;
-    let form = Form::default()
-        .with_some("at", status.send_at.filter(|&at| at > frame.now).map(|at| frame.typed(at)))
-        .with_some("expires", status.expires_at.map(|at| frame.typed(at)))
-        .with_some("rate", status.rate.map(Rate::typed));
-    forecast(frame, Path(id), form).await
+    let form = match query.has("at") {
+        true => query,
+        false => query
+            .with_some("at", status.send_at.filter(|&at| at > frame.now).map(|at| frame.typed(at)))
+            .with_some("expires", status.expires_at.map(|at| frame.typed(at)))
+            .with_some("rate", status.rate.map(Rate::typed)),
+    };
+    choose(frame, id, form.with("revision", status.revision)).await
 }
 
-pub async fn forecast(frame: Frame, Path(id): Path<CampaignId>, form: Form) -> Answer {
-    let report = campaign::show(&frame, id).await?;
-    let outlook = schedule(&form).and_then(|schedule| schedule.outlook(&frame.config, &report, frame.now));
+pub async fn review(frame: Frame, Path(id): Path<CampaignId>, form: Form) -> Answer {
+    let mut report = campaign::show(&frame, id).await?;
+    let counting = count(&frame, &mut report).await?;
+    let headcount = counting.as_ref().and_then(Counting::done).cloned().unwrap_or_default();
+    let outlook =
+        schedule(&form).and_then(|it| it.outlook(&frame.config, &report.campaign, &headcount, frame.now));
+    let outlook = match outlook {
+        Ok(outlook) => outlook,
+        Err(refusal) => return choose(frame, id, form.refused(refusal)?).await,
+    };
+    let missed = seen(id, &form)?.changes_since(&frame).await?;
     let phone = Phone::showing(&frame, &report.campaign).await?;
-    form.on(&Page { frame, form: &form, report, phone, outlook })
+    form.on(&Review { frame, form: &form, report, phone, missed, counting, outlook })
 }
 
 pub async fn confirm(frame: Frame, Path(id): Path<CampaignId>, form: Form) -> Answer {
-    match async { campaign::schedule(&frame, id, &schedule(&form)?).await }.await {
+    match async { campaign::schedule(&frame, seen(id, &form)?, &schedule(&form)?).await }.await {
         Ok(_) => go_to(&path(id)),
-        Err(error) => forecast(frame, Path(id), form.refused(error)?).await,
+        Err(error) => review(frame, Path(id), form.refused(error)?).await,
     }
+}
+
+async fn choose(frame: Frame, id: CampaignId, form: Form) -> Answer {
+    let report = campaign::show(&frame, id).await?;
+    let phone = Phone::showing(&frame, &report.campaign).await?;
+    form.on(&Choose { frame, form: &form, report, phone })
 }
 
 fn schedule(form: &Form) -> Result<Schedule, Refusal> {
     let minutes: Option<NonZeroU32> = form.parsed("spread_over", "a whole number above zero")?;
     let spread_over = minutes.map(|minutes| Duration::from_mins(minutes.get().into()));
+    let at = form.owned("at");
     Ok(Schedule {
-        timing: Timing {
-            now: form.given("at").is_none(),
-            at: form.owned("at"),
-            expires: form.owned("expires"),
-        },
+        timing: Timing { now: at.is_none(), at, expires: Some(form.text("expires").into()) },
         speed: Speed::of(form.parsed("rate", ABOVE_ZERO)?.map(Speed::Rate), spread_over)?
             .or(Some(Speed::Unlimited)),
     })
+}
+
+impl Review<'_> {
+    fn headcount(&self) -> Option<&Headcount> {
+        self.counting.as_ref()?.done()
+    }
+
+    /// The address of one of the two steps, with the same choices.
+    fn step(&self, name: &str) -> String {
+        let pair = |name| format!("{name}={}", utf8_percent_encode(self.form.text(name), NON_ALPHANUMERIC));
+        format!("{}/{name}?{}", path(self.report.campaign.id), CHOICES.map(pair).join("&"))
+    }
+
+    /// What the campaign's type lets it do, that the rules keep a promotion from doing.
+    fn skipped_rules(&self) -> Vec<&'static str> {
+        let obeyed = self.report.campaign.rules(&self.frame.config);
+        let all = &self.frame.config.rules;
+        let rules = [
+            (!obeyed.opt_outs, "goes to people who have opted out"),
+            (obeyed.caps.is_empty() && !all.caps.is_empty(), "passes the frequency caps"),
+            (obeyed.quiet_hours.is_empty() && all.quiet_hours.is_some(), "is sent in quiet hours too"),
+        ];
+        rules.into_iter().filter(|(is_skipped, _)| *is_skipped).map(|(_, words)| words).collect()
+    }
 }

@@ -2,16 +2,56 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use crate::{
     Refusal,
     model::{Campaign, Content, Translation},
     web::pages::form::Form,
 };
 
-pub fn filled_in(Campaign { app, r#type, content, .. }: &Campaign) -> Form {
-    let form = Form::default()
-        .with("app", app)
+/// The form for editing a campaign. It remembers what it was opened on.
+pub fn editing(campaign: &Campaign, r#type: &str, content: &Content) -> Form {
+    filled_in(content)
+        .with("app", &campaign.app)
         .with("type", r#type)
+        .with("revision", campaign.status.revision)
+        .with("opened_version", campaign.status.version)
+        .with("opened_type", &campaign.r#type)
+}
+
+/// The user's changes to the content that they `opened`, made again on the `current` one.
+pub fn rebased(form: &Form, opened: &Content, current: &Content) -> anyhow::Result<Content> {
+    // As the form would send it back untouched.
+    let base = content(&filled_in(opened), opened)?;
+    let [base, typed, current] = [&base, &content(form, opened)?, current].map(serde_json::to_value);
+    Ok(serde_json::from_value(merged(&base?, &typed?, &current?))?)
+}
+
+fn merged(base: &Value, ours: &Value, theirs: &Value) -> Value {
+    let (Some(our_fields), Some(their_fields)) = (ours.as_object(), theirs.as_object()) else {
+        return if ours == base { theirs } else { ours }.clone();
+    };
+    let fields = our_fields.keys().chain(their_fields.keys());
+    let fields = fields.map(|key| (key.clone(), merged(&base[key], &ours[key], &theirs[key])));
+    Value::Object(fields.filter(|(_, value)| !value.is_null()).collect())
+}
+
+/// The form with the user's mistake noted beside its field, which may be a translation's.
+pub fn refused(form: Form, error: anyhow::Error) -> anyhow::Result<Form> {
+    let mut name = None;
+    if let Some(Refusal::InTranslation { language, refusal }) = error.downcast_ref()
+        && let Refusal::Invalid { field, .. } = **refusal
+    {
+        let slots =
+            used_slots(&form).filter(|slot| form.text(&format!("language-{slot}")).trim() == language);
+        name = slots.last().map(|slot| format!("{field}-{slot}"));
+    }
+    Ok(form.refused(error)?.with_mistake_in(name))
+}
+
+fn filled_in(content: &Content) -> Form {
+    let form = Form::default()
         .with("title", &content.title)
         .with("body", &content.body)
         .with_some("image", content.image.as_ref())
@@ -56,16 +96,16 @@ pub fn used_slots(form: &Form) -> impl Iterator<Item = usize> {
 }
 
 fn translations(form: &Form) -> Result<BTreeMap<String, Translation>, Refusal> {
-    let refusal = |fault| Refusal::invalid("language_column", fault);
     let mut translations = BTreeMap::new();
     for [language, title, body] in used_slots(form).map(translation_fields) {
-        let language = form.owned(&language).ok_or_else(|| refusal("a translation names no language"))?;
-        if translations
-            .insert(language, Translation { title: text(form, &title), body: text(form, &body) })
-            .is_some()
-        {
-            return Err(refusal("two translations name the same language"));
-        }
+        let language = form.text(&language).trim();
+        let translation = Translation { title: text(form, &title), body: text(form, &body) };
+        let fault = match translations.insert(language.into(), translation) {
+            _ if language.is_empty() => "a translation names no language",
+            Some(_) => "another translation names the same language",
+            None => continue,
+        };
+        return Err(Refusal::invalid("language", fault).in_translation(Some(language)));
     }
     Ok(translations)
 }

@@ -1,13 +1,13 @@
-//! The form for what a campaign says, new or edited, and the preview beside it.
+//! The form for what a campaign says, new or edited.
 
 use askama::Template;
 use axum::extract::Path;
 
-use super::{path, phone::Phone, typed};
+use super::{path, preview::Preview, seen, typed};
 use crate::{
-    Fanfare, Refusal,
+    Fanfare,
     audience::list,
-    campaign::{self, CampaignReport, NewCampaign},
+    campaign::{self, CampaignReport, NewCampaign, PastChange},
     config::DEFAULT_TYPE,
     model::{Campaign, CampaignId, Content, List, ListId, State},
     web::{
@@ -40,11 +40,13 @@ struct Write<'a> {
     form: &'a Form,
     list: List,
     editing: Option<Campaign>,
+    /// What a refused Save had not seen.
+    missed: Vec<PastChange>,
     preview: Preview,
 }
 
 pub async fn compose(frame: Frame, Path(list): Path<ListId>, query: Form) -> Answer {
-    page(frame, query.with("type", DEFAULT_TYPE), list, None).await
+    page(frame, query.with("type", DEFAULT_TYPE), list, None, Vec::new()).await
 }
 
 pub async fn create(frame: Frame, Path(list): Path<ListId>, form: Form) -> Answer {
@@ -60,37 +62,60 @@ pub async fn create(frame: Frame, Path(list): Path<ListId>, form: Form) -> Answe
     };
     match created.await {
         Ok(report) => go_to(&path(report.campaign.id)),
-        Err(error) => page(frame, form.refused(error)?, list, None).await,
+        Err(error) => page(frame, typed::refused(form, error)?, list, None, Vec::new()).await,
     }
 }
 
 pub async fn revise(frame: Frame, Path(id): Path<CampaignId>) -> Answer {
     let CampaignReport { campaign, .. } = campaign::show(&frame, id).await?;
-    page(frame, typed::filled_in(&campaign), campaign.list_id, Some(campaign)).await
+    let form = typed::editing(&campaign, &campaign.r#type, &campaign.content);
+    page(frame, form, campaign.list_id, Some(campaign), Vec::new()).await
 }
 
-pub async fn edit(frame: Frame, Path(id): Path<CampaignId>, form: Form) -> Answer {
+pub async fn edit(frame: Frame, Path(id): Path<CampaignId>, mut form: Form) -> Answer {
+    let Err(error) = save(&frame, id, &form).await else { return go_to(&path(id)) };
     let CampaignReport { campaign, .. } = campaign::show(&frame, id).await?;
-    match save(&frame, &campaign, &form).await {
-        Ok(()) => go_to(&path(id)),
-        Err(error) => page(frame, form.refused(error)?, campaign.list_id, Some(campaign)).await,
+    let seen = seen(id, &form)?;
+    let missed = seen.changes_since(&frame).await?;
+    if seen.revision != Some(campaign.status.revision) {
+        form = caught_up(&frame, &campaign, form).await?;
     }
+    page(frame, typed::refused(form, error)?, campaign.list_id, Some(campaign), missed).await
 }
 
-async fn save(fanfare: &Fanfare, old: &Campaign, form: &Form) -> anyhow::Result<()> {
+async fn save(fanfare: &Fanfare, id: CampaignId, form: &Form) -> anyhow::Result<CampaignReport> {
+    let old = campaign::show(fanfare, id).await?.campaign;
     let new = typed::content(form, &old.content)?;
-    campaign::edit(fanfare, old.id, |content| *content = new).await?;
-    if let Some(name) = form.given("type").filter(|name| *name != old.r#type) {
-        campaign::set_type(fanfare, old.id, name).await?;
-    }
-    Ok(())
+    let r#type = form.given("type").filter(|name| *name != old.r#type);
+    campaign::edit(fanfare, seen(id, form)?, r#type, |content| *content = new).await
 }
 
-async fn page(frame: Frame, form: Form, list: ListId, editing: Option<Campaign>) -> Answer {
+/// The form with the user's own changes and everybody else's, so that a second Save loses neither.
+async fn caught_up(fanfare: &Fanfare, campaign: &Campaign, form: Form) -> anyhow::Result<Form> {
+    let version = form.parsed("opened_version", "a version")?.unwrap_or(campaign.status.version);
+    let opened = fanfare.store.content(campaign.id, version).await?.unwrap_or_default();
+    // What cannot be read stays as it was typed, and is caught up once it has been mended.
+    let Ok(content) = typed::rebased(&form, &opened, &campaign.content) else { return Ok(form) };
+    let keeps_own_type = !form.is("type", form.text("opened_type")) && may_change_type(campaign);
+    let r#type = if keeps_own_type { form.text("type") } else { &campaign.r#type };
+    Ok(typed::editing(campaign, r#type, &content))
+}
+
+fn may_change_type(campaign: &Campaign) -> bool {
+    matches!(campaign.status.state, State::Draft | State::Scheduled)
+}
+
+async fn page(
+    frame: Frame,
+    form: Form,
+    list: ListId,
+    editing: Option<Campaign>,
+    missed: Vec<PastChange>,
+) -> Answer {
     let form = form.with_key();
     let list = list::find(&frame, list).await?;
-    let preview = Preview::of(&frame, list.id, &form).await?;
-    form.on(&Write { frame, form: &form, list, editing, preview })
+    let preview = Preview::of(&frame, &list, &form).await?;
+    form.on(&Write { frame, form: &form, list, editing, missed, preview })
 }
 
 impl Write<'_> {
@@ -109,39 +134,10 @@ impl Write<'_> {
     }
 
     fn may_change_type(&self) -> bool {
-        self.editing
-            .as_ref()
-            .is_none_or(|campaign| matches!(campaign.status.state, State::Draft | State::Scheduled))
+        self.editing.as_ref().is_none_or(may_change_type)
     }
-}
-
-#[derive(Template)]
-#[template(path = "campaign/preview.html")]
-struct Preview {
-    phone: Phone,
-    /// The bytes that are left, or why the message cannot be sent.
-    room: Result<usize, Refusal>,
 }
 
 pub async fn preview(caller: Caller, Path(list): Path<ListId>, form: Form) -> Answer {
-    render(&Preview::of(&caller.fanfare, list, &form).await?)
-}
-
-impl Preview {
-    async fn of(fanfare: &Fanfare, list: ListId, form: &Form) -> anyhow::Result<Self> {
-        let (name, app) = fanfare.config.app(form.given("app"))?;
-        let attempt = async {
-            let content = typed::content(form, &Content::default())?;
-            content.check_limits()?;
-            let phone = Phone::for_list(fanfare, name, list, &content).await?;
-            // A part that has not been written yet is no mistake while somebody is still typing.
-            let or_dash = |text: String| if text.is_empty() { "-".into() } else { text };
-            let so_far = Content { title: or_dash(content.title), body: or_dash(content.body), ..content };
-            let room = so_far.check(app, fanfare.config.kind(form.text("type"))?, fanfare.store.now());
-            anyhow::Ok(Self { phone, room })
-        };
-        attempt.await.or_else(|error| {
-            Ok(Self { phone: Phone::as_written(name, &typed::wording(form)), room: Err(error.downcast()?) })
-        })
-    }
+    render(&Preview::of(&caller.fanfare, &list::find(&caller.fanfare, list).await?, &form).await?)
 }

@@ -1,0 +1,175 @@
+//! Whom a campaign would go to today. Counting also tries a personal text with every row.
+//!
+//! A short list is counted whenever somebody asks. A long one takes seconds, so a page has a job count it and
+//! shows the progress, while a command or an API call waits.
+
+mod walk;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+
+use super::{CampaignReport, preview::SAMPLE, report::find};
+use crate::{
+    Fanfare,
+    installation::on_own_thread,
+    jobs::{Job, JobState, Progress, Record},
+    model::{Campaign, CampaignId, Headcount},
+    store::Topic,
+};
+
+/// Single registrations and opt-outs never stop coming, so only its age makes a count stale for those.
+const GOOD_FOR: Duration = Duration::from_mins(5);
+const OUTDATED_BY: [&str; 3] = ["device.import", "device.restore", "opt_out.import"];
+/// So that an open page does not undo a cancellation at once, or repeat a failure every second.
+const BEFORE_TRYING_AGAIN: Duration = Duration::from_mins(1);
+
+/// A process goes through one long list at a time, so that counting cannot take the processor from sending.
+static TURN: Semaphore = Semaphore::const_new(1);
+
+pub enum Counting {
+    Done(Headcount),
+    /// The job is queued or running, or has just failed or been cancelled.
+    Unfinished(Record),
+}
+
+/// Its output is the number of those who will be sent it.
+#[derive(Serialize, Deserialize)]
+pub struct Count {
+    campaign: CampaignId,
+}
+
+impl Job for Count {
+    const KIND: &str = "campaign.count";
+    const QUEUE: &str = "counts";
+    const MAY_RUN_AGAIN: bool = true;
+    type Context = Fanfare;
+    type Output = u64;
+
+    async fn run(self, fanfare: Fanfare, progress: Progress) -> anyhow::Result<u64> {
+        Ok(count(&fanfare, &find(&fanfare, self.campaign).await?, &progress).await?.will_be_sent)
+    }
+}
+
+impl Counting {
+    pub fn done(&self) -> Option<&Headcount> {
+        match self {
+            Self::Done(headcount) => Some(headcount),
+            Self::Unfinished(_) => None,
+        }
+    }
+}
+
+/// Answers at once. Asking again shows how far the job has come.
+pub async fn count_without_waiting(fanfare: &Fanfare, campaign: &Campaign) -> anyhow::Result<Counting> {
+    let store = &fanfare.store;
+    if is_short(campaign.total as u64) {
+        return count(fanfare, campaign, &Progress::default()).await.map(Counting::Done);
+    }
+    loop {
+        // Read first, since a job stores its count before it ends.
+        let last = store.counting_job(campaign.id).await?;
+        let job = if let Some(id) = last { store.job(id).await? } else { None };
+        if let Some(headcount) = recent(fanfare, campaign).await? {
+            return Ok(Counting::Done(headcount));
+        }
+        let is_news =
+            |job: &Record| job.ended_at.is_none_or(|at| store.now().since(at) < BEFORE_TRYING_AGAIN);
+        if let Some(job) = job.filter(|job| job.state != JobState::Done && is_news(job)) {
+            return Ok(Counting::Unfinished(job));
+        }
+        let mut tx = store.begin().await?;
+        let job = fanfare
+            .jobs()
+            .enqueue_in(&mut tx, &Count { campaign: campaign.id }, Default::default())
+            .await?
+            .id();
+        if tx.replace_counting_job(campaign.id, last, job).await? {
+            tx.commit().await?;
+            store.wake(Topic::Jobs).await;
+            return Ok(Counting::Unfinished(fanfare.jobs().show(job).await?));
+        }
+    }
+}
+
+/// The report with its `unrenderable` known, for a caller that can wait for every row to be tried.
+pub async fn with_text_tried(
+    fanfare: &Fanfare,
+    report: CampaignReport,
+    progress: &Progress,
+) -> anyhow::Result<CampaignReport> {
+    if report.unrenderable.is_some() {
+        return Ok(report);
+    }
+    count(fanfare, &report.campaign, progress).await?;
+    let Campaign { id, status, .. } = &report.campaign;
+    Ok(CampaignReport { unrenderable: fanfare.store.unrenderable(*id, status.version).await?, ..report })
+}
+
+/// The last that was made, whatever its age. It serves for a rough time.
+pub async fn last_headcount(fanfare: &Fanfare, report: &CampaignReport) -> anyhow::Result<Headcount> {
+    let stored = fanfare.store.headcount(report.campaign.id).await?;
+    Ok(stored.unwrap_or_else(|| Headcount::at_import(&report.import)))
+}
+
+/// The count that a page would show, or else a new one.
+pub(super) async fn recent_or_new(
+    fanfare: &Fanfare,
+    campaign: &Campaign,
+    progress: &Progress,
+) -> anyhow::Result<Headcount> {
+    match recent(fanfare, campaign).await? {
+        Some(headcount) => Ok(headcount),
+        None => count(fanfare, campaign, progress).await,
+    }
+}
+
+async fn recent(fanfare: &Fanfare, campaign: &Campaign) -> anyhow::Result<Option<Headcount>> {
+    let store = &fanfare.store;
+    let Some(stored) = store.headcount(campaign.id).await? else { return Ok(None) };
+    let is_recent = !is_short(campaign.total as u64)
+        && stored.revision == campaign.status.revision
+        && store.now().since(stored.counted_at) < GOOD_FOR
+        && !store.is_any_audited_after(stored.audit_entry, &OUTDATED_BY).await?;
+    Ok(is_recent.then_some(stored))
+}
+
+pub(super) async fn count(
+    fanfare: &Fanfare,
+    campaign: &Campaign,
+    progress: &Progress,
+) -> anyhow::Result<Headcount> {
+    let Campaign { id, total, status, .. } = campaign;
+    let campaign = campaign.clone();
+    let walk =
+        async move |fanfare: &Fanfare, progress: &Progress| walk::walk(fanfare, &campaign, progress).await;
+    let (headcount, unrenderable) = in_turn(fanfare, *total as u64, progress, walk).await?;
+
+    // An open page counts a short list again and again, which must not cost a commit each time.
+    let is_same = |old: Headcount| {
+        headcount == Headcount { counted_at: headcount.counted_at, audit_entry: headcount.audit_entry, ..old }
+    };
+    if !is_short(*total as u64) || !fanfare.store.headcount(*id).await?.is_some_and(is_same) {
+        let mut tx = fanfare.store.begin().await?;
+        tx.save_headcount(*id, &headcount).await?;
+        tx.save_unrenderable(*id, status.version, &unrenderable).await?;
+        tx.commit().await?;
+    }
+    Ok(headcount)
+}
+
+/// Runs `work`, which goes through a list of so many `rows`, on a thread of its own.
+pub(super) async fn in_turn<T: Send + 'static>(
+    fanfare: &Fanfare,
+    rows: u64,
+    progress: &Progress,
+    work: impl AsyncFnOnce(&Fanfare, &Progress) -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    let _turn = if is_short(rows) { None } else { Some(progress.until_cancelled(TURN.acquire()).await??) };
+    on_own_thread(fanfare, progress, work).await
+}
+
+fn is_short(rows: u64) -> bool {
+    rows <= SAMPLE as u64
+}
