@@ -24,6 +24,7 @@ mod lists;
 mod messages;
 mod open;
 mod pools;
+mod postgres;
 mod presence;
 mod query;
 mod restore;

@@ -11,13 +11,12 @@ use std::{
 
 use anyhow::{Context, bail};
 use sqlx::{
-    ConnectOptions, Connection,
+    ConnectOptions,
     migrate::MigrateError,
-    postgres::{PgConnectOptions, PgPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 
-use super::{Inner, Pools, Side, Store, sql};
+use super::{Inner, Pools, Side, Store, postgres, sql};
 use crate::config::Database;
 
 impl Store {
@@ -32,7 +31,7 @@ impl Store {
     pub async fn open_as_it_is(database: &Database) -> anyhow::Result<Self> {
         let pools = match database {
             Database::Sqlite(file) => sqlite(file).await,
-            Database::Postgres(options) => postgres(options).await,
+            Database::Postgres(options) => Box::pin(postgres::open(options)).await.map(Pools::Postgres),
         };
         let pools = pools.with_context(|| format!("cannot open the database {database}"))?;
         let store = Self::on(pools);
@@ -101,40 +100,7 @@ async fn sqlite(file: &Path) -> anyhow::Result<Pools> {
     Ok(Pools::Sqlite { readers, writer, file })
 }
 
-async fn postgres(options: &PgConnectOptions) -> anyhow::Result<Pools> {
-    let options = options
-        .clone()
-        // The server ends a frozen worker's transaction, which frees its row locks.
-        .options([("idle_in_transaction_session_timeout", "10s")])
-        // A claim must be on disk, whatever the server's default.
-        .options([("synchronous_commit", "on")])
-        // Our queries walk indexes. A plan that was made while a table was small must not scan it later.
-        .options([("enable_seqscan", "off"), ("enable_bitmapscan", "off"), ("jit", "off")])
-        .disable_statement_logging();
-
-    // A pool would keep trying, and then report a timeout in place of the cause.
-    let mut connection = match options.connect().await {
-        Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("3D000") => {
-            let created = create_postgres_database(&options).await;
-            // Whoever lost a race to create it can connect all the same.
-            options.connect().await.map_err(|error| created.err().unwrap_or(error))?
-        }
-        connected => connected?,
-    };
-    migrated(sqlx::migrate!("migrations/postgres").run(&mut connection).await)?;
-    connection.close().await?;
-    let pool = PgPoolOptions::new().max_connections(10).acquire_timeout(Duration::from_secs(10));
-    Ok(Pools::Postgres(pool.connect_lazy_with(options)))
-}
-
-async fn create_postgres_database(options: &PgConnectOptions) -> sqlx::Result<()> {
-    let name = options.get_database().unwrap_or(options.get_username()).replace('"', "\"\"");
-    let mut connection = options.clone().database("postgres").connect().await?;
-    let create = sqlx::AssertSqlSafe(format!("CREATE DATABASE \"{name}\""));
-    sqlx::query(create).execute(&mut connection).await.map(drop)
-}
-
-fn migrated(result: Result<(), MigrateError>) -> anyhow::Result<()> {
+pub(super) fn migrated(result: Result<(), MigrateError>) -> anyhow::Result<()> {
     if let Err(MigrateError::VersionMissing(version)) = result {
         bail!("a newer Fanfare has used it (schema version {version}); upgrade this one");
     }

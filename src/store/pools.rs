@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use sqlx::{Database, PgPool, Pool, SqlitePool};
+use sqlx::SqlitePool;
 use tokio::{sync::OwnedMutexGuard, time::timeout};
 
-use super::{Result, Store};
+use super::{Result, Store, postgres};
 
 #[derive(Clone, Copy, PartialEq, strum::EnumCount)]
 pub enum Side {
@@ -23,20 +23,19 @@ pub(super) enum Pools {
         writer: SqlitePool,
         file: PathBuf,
     },
-    Postgres(PgPool),
+    Postgres(postgres::Pool),
 }
 
 impl Pools {
     /// The same for another side. It opens no connection until one is needed.
     pub fn another(&self) -> Self {
-        fn like<D: Database>(pool: &Pool<D>) -> Pool<D> {
-            pool.options().clone().connect_lazy_with((*pool.connect_options()).clone())
-        }
         match self {
             Self::Sqlite { readers, writer, file } => {
-                Self::Sqlite { readers: like(readers), writer: writer.clone(), file: file.clone() }
+                let readers =
+                    readers.options().clone().connect_lazy_with((*readers.connect_options()).clone());
+                Self::Sqlite { readers, writer: writer.clone(), file: file.clone() }
             }
-            Self::Postgres(pool) => Self::Postgres(like(pool)),
+            Self::Postgres(pool) => Self::Postgres(pool.another()),
         }
     }
 }

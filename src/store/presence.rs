@@ -12,6 +12,7 @@ use sqlx::{Connection, PgConnection};
 use super::{
     Pools, Result, Store,
     open::{create_private, lock_folder},
+    postgres::promptly,
     sql,
 };
 use crate::model::job::WorkerId;
@@ -27,7 +28,7 @@ impl Store {
             Pools::Sqlite { file, .. } => Ok(lock_file(&lock_folder(file)?, worker)?),
             Pools::Postgres(pool) => {
                 let mut session = pool.acquire().await?.detach();
-                sqlx::query("SELECT pg_advisory_lock($1)").bind(worker).execute(&mut session).await?;
+                promptly(lock_session(&mut session, worker)).await?;
                 Ok(Presence::Session(session))
             }
         }
@@ -45,11 +46,11 @@ impl Store {
 }
 
 impl Presence {
-    /// A restart of the database ends a session, and the worker must then announce itself again.
+    /// A restart or a failover of the database ends a session, and the worker must then announce itself again.
     pub async fn is_intact(&mut self) -> bool {
         match self {
             Self::File { path, .. } => path.exists(),
-            Self::Session(session) => session.ping().await.is_ok(),
+            Self::Session(session) => promptly(session.ping()).await.is_ok(),
         }
     }
 }
@@ -61,6 +62,20 @@ impl Drop for Presence {
             let _ = fs::remove_file(path);
         }
     }
+}
+
+async fn lock_session(session: &mut PgConnection, worker: WorkerId) -> Result<()> {
+    if sqlx::query_scalar("SELECT pg_try_advisory_lock($1)").bind(worker).fetch_one(&mut *session).await? {
+        return Ok(());
+    }
+    // The server has not noticed that this worker's last session was cut off.
+    let end_last_session = "SELECT pg_terminate_backend(pid) FROM pg_locks
+        WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND objsubid = 1
+        AND (CAST(classid AS BIGINT) << 32 | CAST(objid AS BIGINT)) = $1";
+    for statement in [end_last_session, "SELECT pg_advisory_lock($1)"] {
+        sqlx::query(statement).bind(worker).execute(&mut *session).await?;
+    }
+    Ok(())
 }
 
 pub fn is_any_present(database: &Path) -> io::Result<bool> {

@@ -24,7 +24,7 @@ use std::borrow::Cow;
 use futures::{FutureExt, future::BoxFuture};
 use sqlx::{Arguments, AssertSqlSafe, Database, Encode, FromRow, Type, postgres::PgRow, sqlite::SqliteRow};
 
-use super::{Pools, Result, Store, Tx, disk};
+use super::{Pools, Result, Store, Tx, disk, postgres::Session};
 use crate::{
     Msisdn, Provider, Time,
     model::{CampaignId, DeviceId, ListId, UploadId, UserId},
@@ -41,6 +41,11 @@ pub(super) use sql;
 /// Many rows, or one document, as a single argument.
 pub(super) fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("what the store keeps has string keys only")
+}
+
+/// The name of a table, a column or a role, for the few statements that are put together at run time.
+pub(super) fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 pub(super) struct Query {
@@ -100,7 +105,8 @@ impl Query {
             let changed = match tx {
                 Tx::Sqlite(tx, _) => self.prepare("")?.execute(&mut **tx).await.map(|it| it.rows_affected()),
                 Tx::Postgres(tx) => {
-                    self.prepare("")?.execute(&mut *tx.inner).await.map(|it| it.rows_affected())
+                    let query = self.prepare("")?;
+                    tx.inner.run(|server| query.execute(server)).await.map(|it| it.rows_affected())
                 }
             };
             changed.inspect_err(disk::note)
@@ -142,12 +148,17 @@ impl Query {
         let locks = self.row_locks;
         Ok(match on {
             On::Tx(Tx::Sqlite(tx, _)) => Rows::Sqlite(self.prepare("")?.fetch_all(&mut **tx).await?),
-            On::Tx(Tx::Postgres(tx)) => Rows::Postgres(self.prepare(locks)?.fetch_all(&mut *tx.inner).await?),
+            On::Tx(Tx::Postgres(tx)) => self.fetch_from(&mut tx.inner, locks).await?,
             On::Store(store) => match store.pools() {
                 Pools::Sqlite { readers, .. } => Rows::Sqlite(self.prepare("")?.fetch_all(readers).await?),
-                Pools::Postgres(pool) => Rows::Postgres(self.prepare("")?.fetch_all(pool).await?),
+                Pools::Postgres(pool) => self.fetch_from(&mut pool.acquire().await?, "").await?,
             },
         })
+    }
+
+    async fn fetch_from(self, session: &mut Session, suffix: &str) -> Result<Rows> {
+        let query = self.prepare(suffix)?;
+        session.run(|server| query.fetch_all(server)).await.map(Rows::Postgres)
     }
 
     fn prepare<DB: Database>(self, suffix: &str) -> Result<sqlx::query::Query<'static, DB, DB::Arguments>>

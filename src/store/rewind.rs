@@ -16,11 +16,12 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sqlx::{AssertSqlSafe, PgPool, Postgres, Transaction};
 use tracing::{error, info};
 
 use super::{
-    MadeSafe, Pools, Result, Store, Tx, sql,
+    MadeSafe, Pools, Result, Store, Tx,
+    postgres::{Pool, Session},
+    sql,
     witness::{Mark, Memory},
 };
 use crate::Time;
@@ -34,7 +35,7 @@ const UNFINISHED: &str = "a restore of the database has not finished; wait for i
                           see that it had no errors and run `fanfare restore --in-place`";
 
 pub struct PostgresTx {
-    pub(super) inner: Transaction<'static, Postgres>,
+    pub(super) inner: Session,
     pub(super) mark: Option<Mark>,
 }
 
@@ -82,11 +83,11 @@ macro_rules! schema {
 }
 
 impl Store {
-    pub(super) async fn begin_checked(&self, pool: &PgPool) -> Result<Tx> {
+    pub(super) async fn begin_checked(&self, pool: &Pool) -> Result<Tx> {
         loop {
             let mark = self.0.guard.memory.lock().as_ref().map(Memory::next_mark);
             let arguments = mark.as_ref().map_or("NULL, NULL, NULL, NULL".into(), Mark::arguments);
-            match pool.begin_with(AssertSqlSafe(format!("BEGIN; SELECT begin_writing({arguments})"))).await {
+            match pool.acquire().await?.begin(format!("BEGIN; SELECT begin_writing({arguments})")).await {
                 Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(UNSETTLED) => {
                     Box::pin(self.settle()).await?;
                 }
@@ -104,7 +105,7 @@ impl Store {
         Ok(())
     }
 
-    async fn try_to_settle(&self, pool: &PgPool) -> Result<bool> {
+    async fn try_to_settle(&self, pool: &Pool) -> Result<bool> {
         let mut waiting = self.0.guard.settling.lock().await;
         let memory = self.0.guard.memory.lock().clone();
         if memory.as_ref().is_some_and(|memory| memory.outdated.is_cancelled()) {
@@ -212,12 +213,12 @@ fn has_patience(waiting: &mut Option<(String, Instant)>, timeline: &str) -> bool
     since.elapsed() < GRACE
 }
 
-async fn unchecked(pool: &PgPool) -> Result<Tx> {
-    Ok(Tx::Postgres(PostgresTx { inner: pool.begin().await?, mark: None }))
+async fn unchecked(pool: &Pool) -> Result<Tx> {
+    Ok(Tx::Postgres(PostgresTx { inner: pool.acquire().await?.begin("BEGIN".into()).await?, mark: None }))
 }
 
 /// Locks the table and not its row, which a restore may not have loaded. Reading it does not wait.
-async fn lock_origin(pool: &PgPool) -> Result<Tx> {
+async fn lock_origin(pool: &Pool) -> Result<Tx> {
     let mut tx = unchecked(pool).await?;
     sql!("LOCK TABLE origin IN EXCLUSIVE MODE").run(&mut tx).await?;
     Ok(tx)

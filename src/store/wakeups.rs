@@ -4,10 +4,18 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use sqlx::postgres::PgListener;
-use tokio::sync::watch;
+use sqlx::Executor;
+use tokio::{sync::watch, time::timeout};
+use tracing::debug;
 
-use super::{Pools, Store, sql};
+use super::{
+    Pools, Result, Store,
+    postgres::{Pool, promptly},
+    sql,
+};
+
+/// A listener that has heard nothing for so long checks that its server is still there.
+const LONGEST_QUIET: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, strum::AsRefStr, strum::EnumString, strum::EnumCount)]
 pub enum Topic {
@@ -39,16 +47,26 @@ impl Store {
     pub async fn listen(&self) -> Infallible {
         let Pools::Postgres(pool) = self.pools() else { return std::future::pending().await };
         loop {
-            if let Ok(mut listener) = PgListener::connect_with(pool).await
-                && listener.listen("fanfare").await.is_ok()
-            {
-                while let Ok(notification) = listener.recv().await {
-                    if let Ok(topic) = notification.payload().parse::<Topic>() {
-                        self.0.wakeups[topic as usize].send_replace(());
-                    }
-                }
+            if let Err(error) = self.relay_wakeups(pool).await {
+                debug!(%error, "cannot listen for wake-ups");
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    /// Returns when its connection ends.
+    async fn relay_wakeups(&self, pool: &Pool) -> Result<()> {
+        let mut listener = pool.listener().await?;
+        promptly(listener.listen("fanfare")).await?;
+        loop {
+            let Ok(heard) = timeout(LONGEST_QUIET, listener.try_recv()).await else {
+                promptly(listener.execute("SELECT 1")).await?;
+                continue;
+            };
+            let Some(notification) = heard? else { return Ok(()) };
+            if let Ok(topic) = notification.payload().parse::<Topic>() {
+                self.0.wakeups[topic as usize].send_replace(());
+            }
         }
     }
 }

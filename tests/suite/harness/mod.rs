@@ -1,7 +1,9 @@
 //! What the tests stand on: a folder, a database and the real binary.
 
 pub mod browser;
+pub mod pgbouncer;
 pub mod postgres;
+pub mod proxy;
 mod raw;
 pub mod redis;
 pub mod rig;
