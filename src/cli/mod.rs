@@ -111,6 +111,8 @@ enum Command {
     Backup { file: PathBuf },
     /// Go back to a backup, with every campaign that could send again paused
     Restore(upkeep::Restore),
+    /// Copy a stopped SQLite installation to PostgreSQL, and retire the old file
+    Move(upkeep::Move),
     /// Remove people's devices and history; an opt-out stays
     Erase {
         #[arg(required = true, value_name = "NUMBER")]
@@ -168,6 +170,7 @@ impl Command {
             Self::Worker(work) => service::worker(global, &work).await,
             Self::Backup { file } => upkeep::backup(global, &file).await,
             Self::Restore(restore) => upkeep::restore(global, restore).await,
+            Self::Move(target) => upkeep::move_to(global, target).await,
             Self::Erase { numbers } => upkeep::erase(global, &numbers).await,
             Self::Completions { shell } => manual::completions(shell),
             Self::Manual { folder } => manual::pages(&folder),

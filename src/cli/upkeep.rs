@@ -1,15 +1,16 @@
-//! `fanfare doctor`, `backup`, `restore` and `erase`.
+//! `fanfare doctor`, `backup`, `restore`, `move` and `erase`.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use serde_json::json;
 
-use super::{Global, system_user};
+use super::{Global, system_user, terminal::with_progress};
 use crate::upkeep::{
     backup::{self, Carried, Restored},
     doctor::{self, Finding, Level},
     erasure::{self, Erased, Removed},
+    moving::{self, Moved},
 };
 
 #[derive(clap::Args)]
@@ -20,6 +21,13 @@ pub struct Restore {
     /// Make the database safe as it is, after restoring it by other means
     #[arg(long)]
     in_place: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Move {
+    /// An empty database, as postgres://USER@HOST/NAME; PGPASSWORD can give the password
+    #[arg(long, value_name = "URL")]
+    to: String,
 }
 
 pub async fn doctor(global: &Global) -> anyhow::Result<()> {
@@ -83,6 +91,20 @@ fn listed(items: &[impl ToString]) -> String {
     } else {
         Vec::from_iter(items.iter().map(ToString::to_string)).join(", ")
     }
+}
+
+pub async fn move_to(global: &Global, Move { to }: Move) -> anyhow::Result<()> {
+    let config = global.load()?;
+    let moved = with_progress(async |progress| moving::move_to(&config, &system_user(), &to, progress).await);
+    global.print(&moved.await?, |Moved { to, rows }| {
+        format!(
+            "Moved {} rows in {} tables, and checked their counts.\n\
+             Set `database` to {to}, with its password and parameters, and start Fanfare.\n\
+             The old file can no longer be used. It holds phone numbers, so delete it when you are satisfied.",
+            rows.values().sum::<i64>(),
+            rows.len()
+        )
+    })
 }
 
 pub async fn erase(global: &Global, numbers: &[String]) -> anyhow::Result<()> {

@@ -42,12 +42,17 @@ pub async fn mark_as_backup(copy: &Path) -> anyhow::Result<()> {
 /// Fails if a daemon is running. Nothing opens the database until the lock that it returns is dropped.
 pub async fn reserve_sqlite(database: &Path) -> anyhow::Result<File> {
     let opening = keep_from_opening(database).await?;
+    refuse_if_running(database)?;
+    Ok(opening)
+}
+
+pub(super) fn refuse_if_running(database: &Path) -> anyhow::Result<()> {
     ensure!(
         !presence::is_any_present(database)?,
         "Fanfare is running on {}; stop it first",
         database.display()
     );
-    Ok(opening)
+    Ok(())
 }
 
 /// Puts `copy` in the place of a reserved `database`, which need not be readable. Returns where that went.

@@ -22,6 +22,7 @@ mod history;
 mod jobs;
 mod lists;
 mod messages;
+mod moving;
 mod open;
 mod pools;
 mod postgres;
@@ -53,6 +54,7 @@ pub use self::{
     group_commit::{GroupCommit, Writer},
     jobs::Leased,
     messages::{MessageClaim, MessageOutcome, QueuedMessage},
+    moving::{Move, MoveSource, Table, refuse_if_moved},
     pools::Side,
     presence::{Presence, is_any_present},
     restore::MadeSafe,

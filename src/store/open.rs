@@ -16,7 +16,7 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 
-use super::{Inner, Pools, Side, Store, postgres, sql};
+use super::{Inner, Move, Pools, Side, Store, postgres, sql};
 use crate::config::Database;
 
 impl Store {
@@ -93,6 +93,9 @@ async fn sqlite(file: &Path) -> anyhow::Result<Pools> {
         // Blanks what is deleted, such as a one-time code or an erased number.
         .pragma("secure_delete", "on");
     let writer = pool(1).connect_with(writing).await?;
+    if let Some(mark) = Move::read(&mut *writer.acquire().await?).await? {
+        bail!("{mark}");
+    }
     migrated(sqlx::migrate!("migrations/sqlite").run(&writer).await)?;
     // A reader's cache is emptied by every commit, and the system's cache has the same pages.
     let reading = options.pragma("query_only", "true").pragma("cache_size", "-128");

@@ -5,6 +5,7 @@ mod clean_up;
 pub mod doctor;
 pub mod erasure;
 mod job_control;
+pub mod moving;
 pub mod number;
 pub mod retention;
 

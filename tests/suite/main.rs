@@ -19,6 +19,7 @@ mod layers;
 mod lists;
 mod load;
 mod messages;
+mod moving;
 mod pacing;
 mod packaging;
 mod payloads;

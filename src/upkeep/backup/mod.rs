@@ -53,6 +53,9 @@ pub async fn restore(config: Config, actor: &str, from: &Path) -> anyhow::Result
     };
     let database = database.canonicalize().unwrap_or(database);
     let _reserved = store::reserve_sqlite(&database).await?;
+    store::refuse_if_moved(&database)
+        .await
+        .with_context(|| format!("cannot replace {}", database.display()))?;
     let workshop = tempfile::Builder::new().prefix(".restore").tempdir_in(folder_of(&database)?)?;
     let prepare = async {
         let copy = copy_beside(&workshop.path().join("copy"), from).await?;
