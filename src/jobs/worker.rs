@@ -13,7 +13,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::{Ending, JobId, JobState, LeaseId, NewJob, OnDeath, Progress, Record, Report};
 use crate::{
     Store,
-    model::job::WorkerId,
+    model::WorkerId,
     store::{self, Leased, Presence, Tx},
 };
 
@@ -38,7 +38,7 @@ const MOST_DEATHS: i64 = 3;
 type Held = Arc<Mutex<HashMap<LeaseId, Option<(watch::Receiver<Report>, CancellationToken)>>>>;
 
 pub struct Worker {
-    id: i64,
+    id: WorkerId,
     pub(super) store: Store,
     held: Held,
     _heartbeat: AbortOnDropHandle<()>,
@@ -52,7 +52,7 @@ pub struct Lease {
 
 impl Worker {
     pub async fn join(store: &Store) -> store::Result<Arc<Self>> {
-        let id = rand::random_range(1..i64::MAX);
+        let id = WorkerId(rand::random_range(1..i64::MAX));
         let presence = store.announce(id).await?;
         let held = Held::default();
         let heartbeat = Heartbeat {
@@ -66,7 +66,7 @@ impl Worker {
         Ok(Arc::new(Self { id, store: store.clone(), held, _heartbeat }))
     }
 
-    pub fn id(&self) -> i64 {
+    pub fn id(&self) -> WorkerId {
         self.id
     }
 

@@ -10,8 +10,7 @@ use crate::{
     Fanfare, Time,
     model::{
         DeliveryState::{self, *},
-        GONE, MESSAGE_EXPIRED, MessageId, NO_ZONE, PendingDelivery, RuleSet, Sending, UNANSWERED,
-        job::WorkerId,
+        GONE, MESSAGE_EXPIRED, MessageId, NO_ZONE, PendingDelivery, RuleSet, Sending, UNANSWERED, WorkerId,
     },
     observe::metrics,
     rules::{self, Candidate},

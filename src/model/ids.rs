@@ -34,4 +34,5 @@ ids! {
     MessageId,
     UploadId,
     UserId,
+    WorkerId,
 }

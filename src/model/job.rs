@@ -8,10 +8,8 @@ use super::Time;
 /// How many of a queue's jobs run at once, across all processes, until that is changed.
 pub const DEFAULT_LIMIT: i64 = 3;
 
-/// Programs that use the queue keep and pass these as plain integers.
+/// Unlike the other ids, a plain integer, because programs that use the queue keep and pass it as one.
 pub type JobId = i64;
-/// Names one process for as long as it runs.
-pub type WorkerId = i64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[derive(strum::AsRefStr, strum::Display, strum::EnumString, utoipa::ToSchema)]

@@ -16,7 +16,7 @@ use crate::{
     Fanfare, Time,
     jobs::Until,
     message::outbox::{Outbox, Ready},
-    model::{CODE_PRIORITY, MessageId, Misconfigured, PendingDelivery, job::WorkerId},
+    model::{CODE_PRIORITY, MessageId, Misconfigured, PendingDelivery, WorkerId},
     store::{GroupCommit, MessageOutcome, QueuedMessage, Topic},
 };
 

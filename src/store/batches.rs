@@ -7,10 +7,7 @@ use sqlx::types::Text;
 use super::{Result, Store, Tx, sql};
 use crate::{
     Provider, Time,
-    model::{
-        Batch, CampaignId, Claim, PendingDelivery, Wait,
-        job::{JobId, WorkerId},
-    },
+    model::{Batch, CampaignId, Claim, PendingDelivery, Wait, WorkerId, job::JobId},
 };
 
 /// The batches that one provider has left in one pass of a campaign.

@@ -7,7 +7,7 @@ use crate::{
     model::{
         AuditEntry, Campaign, CampaignId, Content, Counts, DeliveryState, DeviceId, Headcount, ImportSummary,
         Key, List, ListId, MessageId, Rate, Reason, Recorded, Rejected, Resend, Role, RuleSet, Scope, Stages,
-        State, Status, Upload, UploadId, User, UserId,
+        State, Status, Upload, UploadId, User, UserId, WorkerId,
         job::{JobState, LeaseId, OnDeath, Queue},
     },
 };
@@ -75,6 +75,7 @@ columns! { i64:
     Rate => |per_hour| Ok(Rate { per_hour: u64::try_from(per_hour)? }),
     UploadId => |id| Ok(UploadId(id)),
     UserId => |id| Ok(UserId(id)),
+    WorkerId => |id| Ok(WorkerId(id)),
 }
 
 columns! { String:

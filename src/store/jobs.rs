@@ -4,8 +4,9 @@
 use super::{Result, Store, Tx, query::json, sql};
 use crate::{
     Time,
-    model::job::{
-        DEFAULT_LIMIT, Ending, JobId, JobState, LeaseId, NewJob, OnDeath, Queue, Record, Report, WorkerId,
+    model::{
+        WorkerId,
+        job::{DEFAULT_LIMIT, Ending, JobId, JobState, LeaseId, NewJob, OnDeath, Queue, Record, Report},
     },
 };
 

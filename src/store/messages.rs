@@ -14,7 +14,7 @@ use crate::{
     Msisdn, Provider, Time,
     model::{
         CheckedMessage, Content, DeadToken, DeliveryState, DeviceId, MESSAGE_EXPIRED, Message,
-        MessageDelivery, MessageId, PendingDelivery, RuleSet, job::WorkerId,
+        MessageDelivery, MessageId, PendingDelivery, RuleSet, WorkerId,
     },
 };
 

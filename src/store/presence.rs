@@ -15,7 +15,7 @@ use super::{
     postgres::promptly,
     sql,
 };
-use crate::model::job::WorkerId;
+use crate::model::WorkerId;
 
 pub enum Presence {
     File { _lock: File, path: PathBuf },
@@ -43,6 +43,19 @@ impl Store {
             }
         }
     }
+
+    /// Whether a daemon is running. On SQLite, a command in the middle of a job also counts as one.
+    pub async fn has_workers(&self) -> Result<bool> {
+        if let Pools::Sqlite { file, .. } = self.pools() {
+            return Ok(is_any_present(file)?);
+        }
+        for worker in sql!("SELECT worker FROM witnesses").values(self).await? {
+            if self.is_present(worker).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 impl Presence {
@@ -65,7 +78,7 @@ impl Drop for Presence {
 }
 
 async fn lock_session(session: &mut PgConnection, worker: WorkerId) -> Result<()> {
-    if sqlx::query_scalar("SELECT pg_try_advisory_lock($1)").bind(worker).fetch_one(&mut *session).await? {
+    if sqlx::query_scalar("SELECT pg_try_advisory_lock($1)").bind(worker.0).fetch_one(&mut *session).await? {
         return Ok(());
     }
     // The server has not noticed that this worker's last session was cut off.
@@ -73,7 +86,7 @@ async fn lock_session(session: &mut PgConnection, worker: WorkerId) -> Result<()
         WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND objsubid = 1
         AND (CAST(classid AS BIGINT) << 32 | CAST(objid AS BIGINT)) = $1";
     for statement in [end_last_session, "SELECT pg_advisory_lock($1)"] {
-        sqlx::query(statement).bind(worker).execute(&mut *session).await?;
+        sqlx::query(statement).bind(worker.0).execute(&mut *session).await?;
     }
     Ok(())
 }

@@ -27,7 +27,7 @@ use sqlx::{Arguments, AssertSqlSafe, Database, Encode, FromRow, Type, postgres::
 use super::{Pools, Result, Store, Tx, disk, postgres::Session};
 use crate::{
     Msisdn, Provider, Time,
-    model::{CampaignId, DeviceId, ListId, UploadId, UserId},
+    model::{CampaignId, DeviceId, ListId, UploadId, UserId, WorkerId},
 };
 
 /// A statement and its arguments. The text is a literal, or a `concat!` of them, and so holds no input.
@@ -223,6 +223,7 @@ arguments! {
     Integer: ListId => |id| id.0;
     Integer: UploadId => |id| id.0;
     Integer: UserId => |id| id.0;
+    Integer: WorkerId => |id| id.0;
     Boolean: bool => bool::from;
     Text: String => String::from;
     Text: &str => String::from;

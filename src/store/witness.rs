@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::debug;
 
 use super::{Pools, Result, Store, Topic, Tx, query::json, sql};
-use crate::{Time, model::job::WorkerId};
+use crate::{Time, model::WorkerId};
 
 const BEAT: Duration = Duration::from_secs(1);
 /// Ends a beat whose server has vanished without a word, in time to vouch for the one that follows it.
@@ -74,7 +74,7 @@ impl Store {
     /// Waits for the other workers to commit. None can then vouch for a replica that never heard of this one.
     async fn introduce(&self, worker: WorkerId) -> Result<()> {
         let others = || sql!("SELECT worker, seen_at FROM witnesses WHERE worker <> $1", worker);
-        let before: Vec<(i64, Time)> = others().all(self).await?;
+        let before: Vec<(WorkerId, Time)> = others().all(self).await?;
         self.wake(Topic::Workers).await;
         for other in before {
             while self.is_present(other.0).await? && others().all(self).await?.contains(&other) {

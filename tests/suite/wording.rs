@@ -4,9 +4,13 @@ use fanfare::model::{Role, Scope};
 use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::{Db, on_both, rig::Rig};
+use crate::harness::{Db, eventually, on_both, rig::Rig};
 
-on_both!(each_interface_words_a_remedy_itself, a_schedule_takes_a_speed_and_any_clear_time_everywhere);
+on_both!(
+    each_interface_words_a_remedy_itself,
+    a_schedule_takes_a_speed_and_any_clear_time_everywhere,
+    a_command_says_when_no_daemon_will_send
+);
 
 async fn each_interface_words_a_remedy_itself(db: Db) {
     let rig = Rig::new(db, 10, &[(1, "fcm")]).await;
@@ -51,4 +55,19 @@ async fn a_schedule_takes_a_speed_and_any_clear_time_everywhere(db: Db) {
     assert_eq!(rig.json(&format!("campaign clone {id}")).await["rate_per_hour"], 60);
     assert_eq!(api.send(&schedule, json!({"at": "2099-05-17 18:00", "rate": 0})).await["rate"], json!(null));
     assert_eq!(api.call("GET /audit?since=2099-01-01").await["items"], json!([]));
+}
+
+async fn a_command_says_when_no_daemon_will_send(db: Db) {
+    let rig = Rig::new(db, 10, &[(1, "fcm")]).await;
+    let warns = async |options: &str| {
+        let mut create =
+            rig.command(&format!("campaign create --file numbers.csv --title T --body B {options}"));
+        String::from_utf8(create.output().await.unwrap().stderr).unwrap().contains("no daemon is running")
+    };
+    assert!(warns("--now").await && !warns("").await);
+    let daemon = rig.start();
+    rig.accepted(10).await;
+    assert!(!warns("--now").await);
+    daemon.kill().await;
+    eventually("the warning", async || warns("--now").await.then_some(())).await;
 }

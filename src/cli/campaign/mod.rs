@@ -214,8 +214,8 @@ impl Command {
             Self::Cancel { id } => campaign::cancel(fanfare, id).await?,
             Self::Retry { seen, unconfirmed, unsent } => {
                 let retried = campaign::retry(fanfare, seen, Retry { unconfirmed, unsent }).await?;
-                return global
-                    .print(&RetriedView::new(&retried, wording), |_| summary::retried(&retried, zone));
+                global.print(&RetriedView::new(&retried, wording), |_| summary::retried(&retried, zone))?;
+                return warn_if_nothing_sends(fanfare, &retried.report).await;
             }
             Self::Export { id, rejected: false } => {
                 return print_export(fanfare, campaign::export(fanfare, id).await?).await;
@@ -225,7 +225,8 @@ impl Command {
                 return print_export(fanfare, list::rejected_rows(fanfare, list.id).await?).await;
             }
         };
-        print(global, fanfare, &report)
+        print(global, fanfare, &report)?;
+        warn_if_nothing_sends(fanfare, &report).await
     }
 }
 
@@ -260,8 +261,19 @@ impl Create {
             eprintln!("warning: none of these numbers has a device; add them with `fanfare device import`");
         }
         let report = with_text_tried(fanfare, draft.create(fanfare, list.id).await?).await?;
-        print(global, fanfare, &report)
+        print(global, fanfare, &report)?;
+        warn_if_nothing_sends(fanfare, &report).await
     }
+}
+
+async fn warn_if_nothing_sends(fanfare: &Fanfare, report: &CampaignReport) -> anyhow::Result<()> {
+    let is_wanted = matches!(report.campaign.status.state, State::Scheduled | State::Running);
+    if is_wanted && !fanfare.store.has_workers().await? {
+        eprintln!(
+            "warning: no daemon is running, so nothing is sent until you start `fanfare serve` or `fanfare worker`"
+        );
+    }
+    Ok(())
 }
 
 async fn with_text_tried(fanfare: &Fanfare, report: CampaignReport) -> anyhow::Result<CampaignReport> {

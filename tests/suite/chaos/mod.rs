@@ -191,7 +191,7 @@ impl Chaos {
 }
 
 /// The workers that hold a batch.
-async fn senders(rig: &Rig) -> Vec<i64> {
+async fn senders(rig: &Rig) -> Vec<fanfare::model::WorkerId> {
     rig.fanfare.store.senders().await.unwrap().iter().map(|sender| sender.0).collect()
 }
 
