@@ -19,6 +19,12 @@ impl Campaign {
         }
     }
 
+    /// Refuses if its app or its type has left the settings.
+    pub fn expect_configured(&self, config: &Config) -> Result<(), Refusal> {
+        config.app(Some(&self.app))?;
+        config.kind(&self.r#type).map(drop)
+    }
+
     pub fn lacks_approval(&self, config: &Config) -> bool {
         self.rules(config).needs_approval(self.total) && self.status.approved_by.is_none()
     }

@@ -75,10 +75,14 @@ pub async fn edit(
     let new_type = r#type.map_or(old.r#type.clone(), str::to_lowercase);
     let kind = fanfare.config.kind(&new_type)?;
     content.check(fanfare.config.app(Some(&old.app))?.1, kind, fanfare.store.now())?;
-    // It may read the list, so it comes before the lock.
-    let list = list::find(fanfare, old.list_id).await?;
-    let compiled = content.check_columns(&list.summary.columns)?;
-    languages::expect_chosen(fanfare, &list, &content, &compiled, Some(&old.content)).await?;
+    let mut is_personal = false;
+    if content != old.content {
+        // It may read the list, so it comes before the lock.
+        let list = list::find(fanfare, old.list_id).await?;
+        let compiled = content.check_columns(&list.summary.columns)?;
+        languages::expect_chosen(fanfare, &list, &content, &compiled, Some(&old.content)).await?;
+        is_personal = compiled.is_personal();
+    }
 
     let mut change = Change::begin(fanfare, seen).await?;
     change.status().expect(&[Draft, Scheduled, Running, Paused], "edited")?;
@@ -93,7 +97,7 @@ pub async fn edit(
     if content != old.content {
         campaign.status.version += 1;
         campaign.status.authored_by(&fanfare.actor);
-        tx.add_content(seen.id, campaign.status.version, &content, compiled.is_personal()).await?;
+        tx.add_content(seen.id, campaign.status.version, &content, is_personal).await?;
         campaign.content = content;
     }
     if new_type != old.r#type {

@@ -6,14 +6,20 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CampaignReport, CompiledContent, Locked, Speed, Timing, languages, report::find, schedule::Times, show,
+    CampaignReport, CompiledContent, Locked, Speed, Timing,
+    headcount::{self, Subject},
+    languages,
+    report::find,
+    schedule::Times,
+    show,
     view::Fields,
 };
 use crate::{
     Fanfare, Refusal,
     audience::list,
     config::DEFAULT_TYPE,
-    model::{CampaignId, Content, List, ListId, Rate, Remedy, RuleSet},
+    jobs::Progress,
+    model::{CampaignId, Content, Headcount, List, ListId, Rate, Remedy, RuleSet, Unrenderable},
     store::{NewCampaignRow, Topic},
 };
 
@@ -96,9 +102,12 @@ impl NewCampaign {
             .into());
         }
         let key = key.map(String::from).zip(Some(serde_json::to_string(&(list, &self))?));
-        let created =
-            async { Draft { key: key.clone(), is_copy, ..self.check(fanfare)? }.create(fanfare, list).await }
-                .await;
+        let created = async {
+            Draft { key: key.clone(), is_copy, ..self.check(fanfare)? }
+                .create(fanfare, list, &Progress::default())
+                .await
+        }
+        .await;
         // A repeat breaks the key's uniqueness, or has by now a time that is past.
         if let (Err(_), Some((key, request))) = (&created, &key)
             && let Some((id, first)) = fanfare.store.campaign_by_key(&fanfare.actor, key).await?
@@ -117,8 +126,22 @@ impl NewCampaign {
 
 impl Draft {
     /// A list can be found only once its import is complete, so no campaign can start on half of one.
-    pub async fn create(self, fanfare: &Fanfare, list: ListId) -> anyhow::Result<CampaignReport> {
-        let is_personal = self.check_against(fanfare, &list::find(fanfare, list).await?).await?;
+    pub async fn create(
+        self,
+        fanfare: &Fanfare,
+        list: ListId,
+        progress: &Progress,
+    ) -> anyhow::Result<CampaignReport> {
+        let found = list::find(fanfare, list).await?;
+        let is_personal = self.check_against(fanfare, &found).await?;
+        // What would start it waits for nothing afterwards: a caller who gave up would try again, and send it twice.
+        let counts_first =
+            is_personal && self.times.send_at.is_some() || matches!(self.speed, Speed::SpreadOver(_));
+        let counted = if counts_first { Some(self.count(fanfare, &found, progress).await?) } else { None };
+        let (headcount, unrenderable) = counted.unzip();
+        let rate =
+            self.speed.rate(&headcount.unwrap_or_default(), self.times.send_at > Some(fanfare.store.now()));
+
         let mut tx = fanfare.store.begin().await?;
         let list = tx.list(list).await?.ok_or(Refusal::NotFound(format!("list {list}")))?;
         list::expect_unpruned(list.id, tx.list_pruned_at(list.id).await?)?;
@@ -128,16 +151,13 @@ impl Draft {
             NewCampaignRow { app, r#type, list: list.id, total, rules, by: &fanfare.actor, key: key.clone() };
         let id = tx.add_campaign(row, fanfare.store.now()).await?;
         tx.add_content(id, 1, &self.content, is_personal).await?;
+        if let Some(unrenderable) = unrenderable {
+            tx.save_unrenderable(id, 1, &unrenderable).await?;
+        }
         let mut locked = Locked::within(tx, &fanfare.store, id).await?;
         locked.campaign.status.authored_by(&fanfare.actor);
-        if let Speed::Rate(rate) = self.speed {
-            locked.campaign.status.rate = Some(rate);
-        }
-        // The rate of a spread needs a count, and the campaign must not start without it.
-        let is_spread = matches!(self.speed, Speed::SpreadOver(_));
-        if !is_spread {
-            self.times.apply(&mut locked.campaign.status, locked.now)?;
-        }
+        locked.campaign.status.rate = rate;
+        self.times.apply(&mut locked.campaign.status, locked.now)?;
         fanfare
             .audit(
                 &mut locked.tx,
@@ -148,15 +168,30 @@ impl Draft {
             )
             .await?;
         locked.commit().await?;
-        if is_spread {
-            return self.times.set(fanfare, id.into(), Some(self.speed)).await;
-        }
         fanfare.store.wake(Topic::Campaigns).await;
         show(fanfare, id).await
     }
 
-    /// Returns whether the text is personal.
-    async fn check_against(&self, fanfare: &Fanfare, list: &List) -> anyhow::Result<bool> {
+    async fn count(
+        &self,
+        fanfare: &Fanfare,
+        list: &List,
+        progress: &Progress,
+    ) -> anyhow::Result<(Headcount, Vec<Unrenderable>)> {
+        let subject = Subject {
+            app: self.app.clone(),
+            r#type: self.r#type.clone(),
+            content: self.content.clone(),
+            rules: self.rules.clone(),
+            list: list.id,
+            started: None,
+        };
+        let _turn = headcount::turn(list.summary.total, progress).await?;
+        subject.count(fanfare, progress).await
+    }
+
+    /// Refuses a text that does not fit the list. Returns whether it is personal.
+    pub async fn check_against(&self, fanfare: &Fanfare, list: &List) -> anyhow::Result<bool> {
         let columns = &list.summary.columns;
         if self.is_copy {
             return Ok(CompiledContent::compile(&self.content, Some(columns))?.is_personal());

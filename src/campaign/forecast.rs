@@ -36,8 +36,10 @@ pub async fn forecast(
 ) -> anyhow::Result<(Headcount, Forecast)> {
     let campaign = find(fanfare, id).await?;
     let now = fanfare.store.now();
+    let nobody = Headcount { counted_at: now, ..Headcount::default() };
     let headcount = match campaign.status.state {
-        State::Done => Headcount { counted_at: now, ..Headcount::default() },
+        State::Done => nobody,
+        _ if campaign.expect_configured(&fanfare.config).is_err() => nobody,
         // A program may ask again and again, and no count of a moving campaign stays exact.
         State::Running => headcount::recent_or_new(fanfare, &campaign, progress).await?,
         _ => headcount::count(fanfare, &campaign, progress).await?,
@@ -53,6 +55,7 @@ impl Forecast {
         let rules = campaign.rules(config);
         let due_at = now.max(status.send_at.unwrap_or(now));
         let starts_at = rules.quiet_until(due_at).unwrap_or(due_at);
+        let headcount = headcount.at_most(starts_at > now);
         let waiting = status.resending().unwrap_or(campaign.counts.waiting);
         let left = (waiting as f64 / headcount.recipients.max(1) as f64).min(1.0);
         let lanes =

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use super::{
     CompiledContent, RecipientRow,
     compiled::{Columns, folded},
-    headcount::in_turn,
+    headcount,
     preview::{PAGE, SAMPLE},
 };
 use crate::{
@@ -50,31 +50,29 @@ pub(super) async fn expect_chosen(
     let is_new = |name: &&String| old.is_none_or(|old| !old.translations.contains_key(*name));
     let mut unseen =
         Vec::from_iter(content.translations.keys().filter(is_new).filter(|name| !is_code(name)).cloned());
-    if unseen.is_empty() {
-        return Ok(());
-    }
-    let compiled = compiled.clone();
-    let id = list.id;
-    let search = async move |fanfare: &Fanfare, _: &Progress| {
-        let mut after = Some(Msisdn::BEFORE_ALL);
-        while let Some(from) = after.filter(|_| !unseen.is_empty()) {
-            let rows = fanfare.store.rows_after(id, from, PAGE, &compiled.columns()).await?;
-            after = rows.last().map(|(msisdn, _)| *msisdn);
-            for language in rows.iter().filter_map(|row| compiled.language_of(RecipientRow::of(row))) {
-                unseen.retain(|name| name != language);
-            }
+    let columns = compiled.columns();
+    let mut after = Some(Msisdn::BEFORE_ALL);
+    let mut read = 0;
+    let mut turn = None;
+    while let Some(from) = after.filter(|_| !unseen.is_empty()) {
+        if read == SAMPLE {
+            turn = headcount::turn(list.summary.total, &Progress::default()).await?;
         }
-        Ok(unseen.into_iter().next())
-    };
-    let Some(name) = in_turn(fanfare, list.summary.total, &Progress::default(), search).await? else {
-        return Ok(());
-    };
+        let rows = fanfare.store.rows_after(list.id, from, PAGE, &columns).await?;
+        after = rows.last().map(|(msisdn, _)| *msisdn);
+        read += rows.len();
+        for language in rows.iter().filter_map(|row| compiled.language_of(RecipientRow::of(row))) {
+            unseen.retain(|name| name != language);
+        }
+    }
+    drop(turn);
+    let Some(name) = unseen.first() else { return Ok(()) };
     let values = language_values(fanfare, list, column).await?;
     let commonest =
         Vec::from_iter(values.iter().take(8).map(|it| format!("{:?}", format!("{:.40}", it.value))));
     let message =
         format!("no row has that language; write it as the column {column:?} does: {}", commonest.join(", "));
-    Err(Refusal::invalid("language", message).in_translation(Some(&name)).into())
+    Err(Refusal::invalid("language", message).in_translation(Some(name)).into())
 }
 
 /// Such as `ur`, `fil` or `zh-Hant-TW`.

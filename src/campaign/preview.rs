@@ -34,21 +34,28 @@ pub struct Example {
 pub async fn preview(fanfare: &Fanfare, list: ListId, content: &Content) -> anyhow::Result<Vec<Example>> {
     let compiled =
         CompiledContent::compile(content, Some(&list::find(fanfare, list).await?.summary.columns))?;
-    let most = if content.translations.is_empty() { ROWS } else { SAMPLE };
-    let rows = fanfare.store.rows_after(list, Msisdn::BEFORE_ALL, most, &compiled.columns()).await?;
     let mut shown = HashSet::new();
     let mut examples = Vec::new();
-    for row in rows.iter().map(RecipientRow::of) {
-        let language = compiled.language_of(row);
-        if shown.insert(language) || examples.len() < ROWS {
-            let filled = compiled.content_for(content, row);
-            let language = language.map(String::from);
-            examples.push(Example {
-                msisdn: row.msisdn,
-                language,
-                reason: filled.clone().err(),
-                content: filled.ok(),
-            });
+    let mut after = Msisdn::BEFORE_ALL;
+    // Most lists show every language in their first rows.
+    for most in [ROWS, 200 - ROWS, SAMPLE - 200] {
+        let rows = fanfare.store.rows_after(list, after, most, &compiled.columns()).await?;
+        for row in rows.iter().map(RecipientRow::of) {
+            after = row.msisdn;
+            let language = compiled.language_of(row);
+            if shown.insert(language) || examples.len() < ROWS {
+                let filled = compiled.content_for(content, row);
+                let language = language.map(String::from);
+                examples.push(Example {
+                    msisdn: row.msisdn,
+                    language,
+                    reason: filled.clone().err(),
+                    content: filled.ok(),
+                });
+            }
+        }
+        if shown.iter().flatten().count() == content.translations.len() {
+            break;
         }
     }
     Ok(examples)

@@ -3,7 +3,7 @@
 //! A delivery keeps that outcome until a new one comes. So a retry that is cancelled, expires or is cut
 //! short by a crash leaves nothing to undo, and nobody who may have the message is shown as never sent it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::Locked;
 use crate::{
@@ -57,6 +57,15 @@ impl Resend {
         let page = self.choose(locked.tx.deliveries_to(id, &numbers(&devices)).await?, &devices);
         locked.requeue(&page.recorded, page.to_resend, true).await?;
         locked.commit().await
+    }
+
+    /// Those of the `recorded` numbers that it would send to, where `devices` are their active ones.
+    pub(super) fn numbers_among(
+        self,
+        recorded: Vec<Delivery>,
+        devices: &[(Msisdn, DeviceId)],
+    ) -> HashSet<Msisdn> {
+        self.choose(recorded, devices).to_resend.iter().map(|delivery| delivery.msisdn).collect()
     }
 
     fn states(self) -> Vec<DeliveryState> {

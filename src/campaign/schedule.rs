@@ -49,7 +49,7 @@ pub struct Outlook {
 }
 
 /// A [`Timing`] that has been read and found to lie ahead.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Times {
     pub send_at: Option<Time>,
     /// `None` leaves it as it is.
@@ -62,7 +62,18 @@ pub async fn schedule(
     schedule: &Schedule,
 ) -> anyhow::Result<CampaignReport> {
     let times = schedule.times(&fanfare.config, fanfare.store.now())?;
-    times.set(fanfare, seen.into(), schedule.speed).await
+    let seen = seen.into();
+    let counting = schedule.speed.map(|speed| speed.count_out(fanfare, seen.id, times.send_at));
+    let rate = OptionFuture::from(counting).await.transpose()?;
+
+    let mut change = Change::begin(fanfare, seen).await?;
+    let now = change.locked.now;
+    let status = change.status();
+    status.expect(&[Draft, Scheduled], "scheduled")?;
+    status.rate = rate.unwrap_or(status.rate);
+    times.apply(status, now)?;
+    status.authored_by(&fanfare.actor);
+    change.commit("schedule").await
 }
 
 pub async fn unschedule(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<CampaignReport> {
@@ -82,6 +93,7 @@ impl Schedule {
         headcount: &Headcount,
         now: Time,
     ) -> Result<Outlook, Refusal> {
+        campaign.expect_configured(config)?;
         let mut campaign = campaign.clone();
         let status = &mut campaign.status;
         status.expect(&[Draft, Scheduled], "scheduled")?;
@@ -130,11 +142,13 @@ impl Speed {
         Ok(self.rate(&headcount, send_at.or(campaign.status.send_at) > Some(fanfare.store.now())))
     }
 
-    fn rate(self, headcount: &Headcount, starts_later: bool) -> Option<Rate> {
+    pub(super) fn rate(self, headcount: &Headcount, starts_later: bool) -> Option<Rate> {
         match self {
             Self::Unlimited => None,
             Self::Rate(rate) => Some(rate),
-            Self::SpreadOver(time) => Some(Rate::to_finish(headcount.devices_to_spread(starts_later), time)),
+            Self::SpreadOver(time) => {
+                Some(Rate::to_finish(headcount.at_most(starts_later).devices_to_spread(), time))
+            }
         }
     }
 }
@@ -162,24 +176,6 @@ impl Timing {
 }
 
 impl Times {
-    pub async fn set(
-        self,
-        fanfare: &Fanfare,
-        seen: Seen,
-        speed: Option<Speed>,
-    ) -> anyhow::Result<CampaignReport> {
-        let counting = speed.map(|speed| speed.count_out(fanfare, seen.id, self.send_at));
-        let rate = OptionFuture::from(counting).await.transpose()?;
-        let mut change = Change::begin(fanfare, seen).await?;
-        let now = change.locked.now;
-        let status = change.status();
-        status.expect(&[Draft, Scheduled], "scheduled")?;
-        status.rate = rate.unwrap_or(status.rate);
-        self.apply(status, now)?;
-        status.authored_by(&fanfare.actor);
-        change.commit(if self.send_at.is_some() { "schedule" } else { "rate" }).await
-    }
-
     pub fn apply(self, status: &mut Status, now: Time) -> Result<(), Refusal> {
         status.expires_at = self.expires_at.unwrap_or(status.expires_at);
         let Some(send_at) = self.send_at else { return Ok(()) };

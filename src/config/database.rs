@@ -90,7 +90,8 @@ impl fmt::Display for Database {
                 let user = url.get_username();
                 let host = url.get_host();
                 let port = url.get_port();
-                write!(f, "postgres://{user}@{host}:{port}/{}", url.get_database().unwrap_or(user))
+                write!(f, "postgres://{user}@{host}:{port}/{}", url.get_database().unwrap_or(user))?;
+                url.get_socket().map_or(Ok(()), |folder| write!(f, "?host={}", folder.display()))
             }
         }
     }

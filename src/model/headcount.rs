@@ -1,6 +1,6 @@
 //! Whom a campaign would go to, as devices, opt-outs and caps stand at one time.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem};
 
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ pub struct Headcount {
     pub will_be_sent: u64,
     /// Of those who will be sent it.
     pub devices: BTreeMap<Provider, u64>,
-    pub capped_devices: u64,
+    pub capped_devices: BTreeMap<Provider, u64>,
     /// How many rows of the list choose each translation.
     pub languages: BTreeMap<String, u64>,
 }
@@ -35,9 +35,21 @@ impl Headcount {
         Self { counted_at: list.created_at, recipients: list.summary.total, devices, ..Self::default() }
     }
 
-    /// How many devices a rate must allow for. By a later start, a cap may have room again.
-    pub fn devices_to_spread(&self, starts_later: bool) -> u64 {
-        match self.devices.values().sum::<u64>() + u64::from(starts_later) * self.capped_devices {
+    /// The most that it may come to. By a later start, the caps may have room again.
+    pub fn at_most(&self, starts_later: bool) -> Self {
+        let mut most = self.clone();
+        if starts_later {
+            most.will_be_sent += mem::take(&mut most.capped);
+            for (provider, devices) in mem::take(&mut most.capped_devices) {
+                *most.devices.entry(provider).or_default() += devices;
+            }
+        }
+        most
+    }
+
+    /// How many devices a rate must allow for.
+    pub fn devices_to_spread(&self) -> u64 {
+        match self.devices.values().sum() {
             // The devices have yet to be imported.
             0 => self.recipients,
             devices => devices,

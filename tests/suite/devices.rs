@@ -411,7 +411,8 @@ async fn a_number_keeps_only_its_newest_devices(db: Db) {
     };
     assert_eq!(site.import(&rows, "").await, json!({"added": 35, "displaced": 5}));
     assert_eq!(active().await, (30, "t15".into()));
-    assert_eq!(site.import(&rows, "").await, json!({"unchanged": 30, "still_retired": 5}));
+    assert_eq!(site.import(&rows, "").await, json!({"unchanged": 30, "revived": 5, "displaced": 5}));
+    assert_eq!(active().await, (30, "t15".into()));
 
     // The oldest phone is opened again.
     let again = Registration::new(Msisdn::parse(ANA, None).unwrap(), Provider::Fcm, "t10");

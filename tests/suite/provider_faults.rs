@@ -63,6 +63,7 @@ async fn the_lane_settles_near_a_real_quota(db: Db) {
     assert_eq!(rig.finished(id).await, all_accepted(8000));
     assert!(first.throttled > 0 && rig.log().contains("wait=1s"));
     let all = rig.fcm();
+    assert!(all.throttled <= all.requests / 2, "{all:?}");
     assert!(
         (all.throttled - first.throttled) * 50 <= all.requests - first.requests,
         "{first:?}, then {all:?}"

@@ -113,11 +113,10 @@ async fn erasing_a_person_leaves_nothing_of_them_and_counts_that_add_up(db: Db) 
     rig.run(&format!("opt-out add {number}")).await;
 
     let erased = rig.json("erase 03000000077").await;
-    for (what, count) in
-        [("devices", 2), ("lists", 1), ("campaigns", 2), ("messages", 0), ("rejected_rows", 1)]
-    {
-        assert_eq!(erased[what], count, "{what}");
-    }
+    let mut counts = erased.as_object().unwrap().clone();
+    counts.retain(|_, count| count.as_u64() > Some(0));
+    let expected = serde_json::json!({"devices": 2, "lists": 1, "campaigns": 2, "rejected_rows": 1});
+    assert_eq!((counts.into(), &erased["messages"]), (expected, &0.into()));
     let left = erased["left"].to_string();
     assert!(left.contains("opt-out") && left.contains("VACUUM FULL") == (db == Db::Postgres), "{left}");
     let later = campaign::copy(&rig.fanfare, done, None).await.unwrap().campaign.id;

@@ -18,6 +18,7 @@ on_both!(
     a_wrong_key_holds_its_provider_until_the_file_is_replaced,
     a_wrong_project_sender_or_payload_spends_nothing,
     dead_tokens_at_the_head_of_a_list_are_just_dead,
+    doubted_tokens_at_the_head_of_a_list_wait_for_an_acceptance,
     a_payload_that_is_refused_as_a_bad_token_retires_nobody,
     too_many_bad_tokens_hold_the_provider_and_retire_nobody,
     accepted_refusals_cover_one_provider_and_one_text,
@@ -81,6 +82,23 @@ async fn dead_tokens_at_the_head_of_a_list_are_just_dead(db: Db) {
     assert_eq!(rig.finished(id).await, Counts { failed: 3000, ..all_accepted(1000) });
     assert_eq!(rig.retired().await, 4000);
     assert_eq!((rig.fcm().requests, rig.huawei().requests), (4000, 1), "no doubted token was sent again");
+}
+
+async fn doubted_tokens_at_the_head_of_a_list_wait_for_an_acceptance(db: Db) {
+    let rig =
+        Rig::new(db, 1000, &[(100, "huawei:dead"), (900, "huawei")]).await.set("DISPATCH__CHUNK_SIZE", 50);
+    let (id, _daemon) = rig.launch().await;
+    assert_eq!(rig.finished(id).await, Counts { failed: 100, ..all_accepted(900) });
+    assert_eq!(rig.retired().await, 100);
+    assert_eq!(rig.huawei().requests, 20, "no doubted token was sent again");
+}
+
+#[tokio::test]
+async fn one_bad_token_does_not_hold_a_campaign_that_is_spread_thinly() {
+    let rig = Rig::new(Db::Sqlite, 2, &[(1, "fcm:malformed"), (1, "fcm")]).await;
+    let id = rig.create("--now --spread-over 20s").await;
+    let _daemon = rig.start();
+    assert_eq!(rig.finished(id).await, Counts { failed: 1, ..all_accepted(1) });
 }
 
 async fn a_payload_that_is_refused_as_a_bad_token_retires_nobody(db: Db) {

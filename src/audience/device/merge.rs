@@ -158,7 +158,9 @@ impl Registration {
             || match retirement.cause.as_str() {
                 Retirement::REMOVED => false,
                 // These say nothing against the token, only against its place under that number.
-                Retirement::RECYCLED | Retirement::REPLACED | Retirement::SURPLUS => moved && !older,
+                Retirement::RECYCLED | Retirement::REPLACED => moved && !older,
+                // Its number may have room by now. If not, it is retired again at once.
+                Retirement::SURPLUS => !(moved && older),
                 // A provider refuses another provider's token as it does a dead one.
                 _ => self.provider != known.provider && !(moved && older),
             }

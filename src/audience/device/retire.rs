@@ -69,7 +69,7 @@ pub enum Restoration {
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Restored {
     pub restored: u64,
-    /// Left retired, because their number has another customer now, or their phone another token.
+    /// Retired, because their number has another customer or too many devices now, or their phone another token.
     pub displaced: u64,
 }
 
@@ -106,7 +106,7 @@ pub async fn restore(
                 report.displaced += 1;
             }
         }
-        changes.save(&mut tx).await?;
+        report.displaced += changes.save(&mut tx).await?;
         bulk.commit(tx).await?;
         progress.report("restoring", report.restored, None)?;
     }

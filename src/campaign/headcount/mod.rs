@@ -8,14 +8,15 @@ mod walk;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
+pub(super) use self::walk::Subject;
 use super::{CampaignReport, preview::SAMPLE, report::find};
 use crate::{
     Fanfare,
     installation::on_own_thread,
     jobs::{Job, JobState, Progress, Record},
-    model::{Campaign, CampaignId, Headcount},
+    model::{Campaign, CampaignId, Headcount, Unrenderable},
     store::Topic,
 };
 
@@ -141,10 +142,22 @@ pub(super) async fn count(
     progress: &Progress,
 ) -> anyhow::Result<Headcount> {
     let Campaign { id, total, status, .. } = campaign;
-    let campaign = campaign.clone();
-    let walk =
-        async move |fanfare: &Fanfare, progress: &Progress| walk::walk(fanfare, &campaign, progress).await;
-    let (headcount, unrenderable) = in_turn(fanfare, *total as u64, progress, walk).await?;
+    let asked_at = fanfare.store.now();
+    let _turn = turn(*total as u64, progress).await?;
+    // Those who have waited for the same count share it.
+    if let Some(headcount) = recent(fanfare, campaign).await?.filter(|it| it.counted_at > asked_at) {
+        return Ok(headcount);
+    }
+    let subject = Subject {
+        app: campaign.app.clone(),
+        r#type: campaign.r#type.clone(),
+        content: campaign.content.clone(),
+        rules: campaign.rules(&fanfare.config),
+        list: campaign.list_id,
+        started: status.started_at.map(|_| (*id, status.clone())),
+    };
+    let (headcount, unrenderable) = subject.count(fanfare, progress).await?;
+    let headcount = Headcount { revision: status.revision, ..headcount };
 
     // An open page counts a short list again and again, which must not cost a commit each time.
     let is_same = |old: Headcount| {
@@ -159,15 +172,23 @@ pub(super) async fn count(
     Ok(headcount)
 }
 
-/// Runs `work`, which goes through a list of so many `rows`, on a thread of its own.
-pub(super) async fn in_turn<T: Send + 'static>(
-    fanfare: &Fanfare,
-    rows: u64,
-    progress: &Progress,
-    work: impl AsyncFnOnce(&Fanfare, &Progress) -> anyhow::Result<T> + Send + 'static,
-) -> anyhow::Result<T> {
-    let _turn = if is_short(rows) { None } else { Some(progress.until_cancelled(TURN.acquire()).await??) };
-    on_own_thread(fanfare, progress, work).await
+impl Subject {
+    /// The caller must have its [`turn`].
+    pub async fn count(
+        self,
+        fanfare: &Fanfare,
+        progress: &Progress,
+    ) -> anyhow::Result<(Headcount, Vec<Unrenderable>)> {
+        on_own_thread(fanfare, progress, async move |fanfare, progress| {
+            walk::walk(fanfare, &self, progress).await
+        })
+        .await
+    }
+}
+
+/// Waits for leave to go through a list of so many rows.
+pub(super) async fn turn(rows: u64, progress: &Progress) -> anyhow::Result<Option<SemaphorePermit<'static>>> {
+    Ok(if is_short(rows) { None } else { Some(progress.until_cancelled(TURN.acquire()).await??) })
 }
 
 fn is_short(rows: u64) -> bool {

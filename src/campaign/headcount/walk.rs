@@ -1,51 +1,72 @@
 //! Goes through a campaign's list as sending would, and sends nothing.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::{
     Fanfare, Msisdn, Provider,
+    audience::list,
     campaign::{CompiledContent, Composer, RecipientRow, preview::PAGE},
     jobs::Progress,
-    model::{Campaign, DeliveryState, Headcount, RuleSet, Sending, Unrenderable, of_number, recipient_state},
+    model::{
+        CampaignId, Content, DeliveryState, Headcount, ListId, RuleSet, Sending, Status, Unrenderable,
+        of_number, recipient_state,
+    },
     rules,
 };
 
 const NUMBERS_PER_PAGE: usize = 10_000;
 
+/// What is counted. A campaign need not exist yet.
+pub struct Subject {
+    pub app: String,
+    pub r#type: String,
+    pub content: Content,
+    pub rules: RuleSet,
+    pub list: ListId,
+    /// One that has started has already dealt with some of its list.
+    pub started: Option<(CampaignId, Status)>,
+}
+
 struct Walk<'a> {
     fanfare: &'a Fanfare,
-    campaign: &'a Campaign,
-    rules: RuleSet,
+    subject: &'a Subject,
     providers: Vec<Provider>,
     compiled: CompiledContent,
+    /// One for each of the providers.
     composers: Vec<Composer>,
     headcount: Headcount,
     /// Of all the list's rows, by reason.
     unrenderable: BTreeMap<String, u64>,
 }
 
+/// The numbers whose text some provider cannot take, each with the providers that can.
+type Failing = HashMap<Msisdn, Vec<Provider>>;
+
 pub async fn walk(
     fanfare: &Fanfare,
-    campaign: &Campaign,
+    subject: &Subject,
     progress: &Progress,
 ) -> anyhow::Result<(Headcount, Vec<Unrenderable>)> {
-    let (_, app) = fanfare.config.app(Some(&campaign.app))?;
-    let compiled = campaign.compile(fanfare).await?;
-    let message = campaign.message(&fanfare.config, fanfare.store.now())?;
+    let (_, app) = fanfare.config.app(Some(&subject.app))?;
+    let list = list::find(fanfare, subject.list).await?.summary;
+    let compiled = CompiledContent::compile(&subject.content, Some(&list.columns))?;
+    let message = subject.content.clone().message(
+        "0".into(),
+        fanfare.config.kind(&subject.r#type)?,
+        fanfare.store.now(),
+    );
     let mut walk = Walk {
         fanfare,
-        campaign,
-        rules: campaign.rules(&fanfare.config),
-        providers: app.providers(),
+        subject,
+        providers: app.settings().map(|settings| settings.provider()).collect(),
         composers: app
             .settings()
             .map(|settings| Composer::new(compiled.clone(), &settings, &message))
             .collect(),
         compiled,
         headcount: Headcount {
-            revision: campaign.status.revision,
             audit_entry: fanfare.store.last_audit_entry().await?,
-            languages: campaign.content.translations.keys().map(|name| (name.clone(), 0)).collect(),
+            languages: subject.content.translations.keys().map(|name| (name.clone(), 0)).collect(),
             ..Headcount::default()
         },
         unrenderable: BTreeMap::new(),
@@ -53,13 +74,13 @@ pub async fn walk(
     let mut after = Msisdn::BEFORE_ALL;
     let mut done = 0;
     loop {
-        progress.report("counting", done, Some(campaign.total as u64))?;
+        progress.report("counting", done, Some(list.total))?;
         let (mut numbers, failing) = walk.try_text(after).await?;
         let Some(&last) = numbers.last() else { break };
         after = last;
         done += numbers.len() as u64;
         walk.keep_unsent(&mut numbers).await?;
-        walk.add(numbers, &failing).await?;
+        walk.add(numbers, failing).await?;
     }
     let unrenderable =
         walk.unrenderable.into_iter().map(|(reason, recipients)| Unrenderable { reason, recipients });
@@ -68,10 +89,10 @@ pub async fn walk(
 
 impl Walk<'_> {
     /// The next numbers of the list, and those of them whose text cannot be sent.
-    async fn try_text(&mut self, after: Msisdn) -> anyhow::Result<(Vec<Msisdn>, HashSet<Msisdn>)> {
+    async fn try_text(&mut self, after: Msisdn) -> anyhow::Result<(Vec<Msisdn>, Failing)> {
         let store = &self.fanfare.store;
-        let list = self.campaign.list_id;
-        let mut failing = HashSet::new();
+        let list = self.subject.list;
+        let mut failing = Failing::new();
         if !self.compiled.is_personal() {
             return Ok((store.recipients_after(list, after, NUMBERS_PER_PAGE).await?, failing));
         }
@@ -79,7 +100,9 @@ impl Walk<'_> {
         for row in rows.iter().map(RecipientRow::of) {
             if let Some(reason) = self.composers.iter().find_map(|composer| composer.payload(row).err()) {
                 *self.unrenderable.entry(reason).or_default() += 1;
-                failing.insert(row.msisdn);
+                let able =
+                    self.providers.iter().zip(&self.composers).filter(|(_, it)| it.payload(row).is_ok());
+                failing.insert(row.msisdn, able.map(|(provider, _)| *provider).collect());
             }
             if let Some(rows) =
                 self.compiled.language_of(row).and_then(|it| self.headcount.languages.get_mut(it))
@@ -92,28 +115,38 @@ impl Walk<'_> {
 
     /// Leaves those who are still waiting, or whom a retry is for.
     async fn keep_unsent(&self, numbers: &mut Vec<Msisdn>) -> anyhow::Result<()> {
-        let status = &self.campaign.status;
-        let (Some(&first), Some(&last), Some(_)) = (numbers.first(), numbers.last(), status.started_at)
+        let (Some(&first), Some(&last), Some((id, status))) =
+            (numbers.first(), numbers.last(), &self.subject.started)
         else {
             return Ok(());
         };
-        let deliveries = self.fanfare.store.deliveries_between(self.campaign.id, first, last).await?;
-        numbers.retain(|&number| match recipient_state(of_number(&deliveries, number)) {
-            DeliveryState::Waiting => status.resending().is_none(),
-            DeliveryState::Failed => status.resend.failed,
-            DeliveryState::Unconfirmed => status.resend.unconfirmed,
-            _ => false,
-        });
+        let deliveries = self.fanfare.store.deliveries_between(*id, first, last).await?;
+        let mut retried = HashSet::new();
+        if status.retrying.is_some() {
+            let targets = self.fanfare.store.targets(&self.subject.app, numbers, status.device_clock).await?;
+            let devices = Vec::from_iter(targets.iter().map(|target| (target.msisdn, target.device)));
+            retried = status.resend.numbers_among(deliveries.clone(), &devices);
+        }
+        let is_waiting = |number| recipient_state(of_number(&deliveries, number)) == DeliveryState::Waiting;
+        numbers
+            .retain(|number| retried.contains(number) || status.resending().is_none() && is_waiting(*number));
         Ok(())
     }
 
     /// Each is left out for the first reason that sending would find.
-    async fn add(&mut self, mut numbers: Vec<Msisdn>, failing: &HashSet<Msisdn>) -> anyhow::Result<()> {
+    async fn add(&mut self, mut numbers: Vec<Msisdn>, mut failing: Failing) -> anyhow::Result<()> {
+        let Subject { app, rules, started, .. } = self.subject;
         let recipients = numbers.len() as u64;
-        let unrenderable = Vec::from_iter(numbers.extract_if(.., |number| failing.contains(number)));
-        let by = Sending::Campaign(self.campaign.id);
-        let (opted_out, capped) =
-            rules::would_suppress(self.fanfare, &numbers, &self.rules, Some(by)).await?;
+        let in_part =
+            Vec::from_iter(failing.iter().filter(|(_, able)| !able.is_empty()).map(|(number, _)| *number));
+        for target in self.fanfare.store.targets(app, &in_part, i64::MAX).await? {
+            if failing.get(&target.msisdn).is_some_and(|able| able.contains(&target.provider)) {
+                failing.remove(&target.msisdn);
+            }
+        }
+        let unrenderable = Vec::from_iter(numbers.extract_if(.., |number| failing.contains_key(number)));
+        let by = started.as_ref().map(|(id, _)| Sending::Campaign(*id));
+        let (opted_out, capped) = rules::would_suppress(self.fanfare, &numbers, rules, by).await?;
         let suppressed = HashSet::<_>::from_iter(opted_out.iter().chain(&capped));
         numbers.retain(|number| !suppressed.contains(number));
 
@@ -129,9 +162,10 @@ impl Walk<'_> {
         headcount.opted_out += opted_out;
         headcount.capped += capped;
         headcount.will_be_sent += will_be_sent;
-        headcount.capped_devices += capped_devices.iter().map(|(_, count)| count).sum::<u64>();
-        for (provider, count) in devices {
-            *headcount.devices.entry(provider).or_default() += count;
+        for (sums, devices) in
+            [(&mut headcount.devices, devices), (&mut headcount.capped_devices, capped_devices)]
+        {
+            devices.into_iter().for_each(|(provider, count)| *sums.entry(provider).or_default() += count);
         }
         Ok(())
     }
@@ -142,7 +176,7 @@ impl Walk<'_> {
             return Ok((0, Vec::new()));
         }
         let (reachable, mut devices) =
-            self.fanfare.store.count_reachable(&self.campaign.app, numbers, &self.providers).await?;
+            self.fanfare.store.count_reachable(&self.subject.app, numbers, &self.providers).await?;
         devices.retain(|(provider, _)| self.providers.contains(provider));
         Ok((reachable, devices))
     }

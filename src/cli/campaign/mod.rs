@@ -260,7 +260,8 @@ impl Create {
         if list.summary.reach.reachable == 0 {
             eprintln!("warning: none of these numbers has a device; add them with `fanfare device import`");
         }
-        let report = with_text_tried(fanfare, draft.create(fanfare, list.id).await?).await?;
+        let report = with_progress(async |progress| draft.create(fanfare, list.id, progress).await).await?;
+        let report = with_text_tried(fanfare, report).await?;
         print(global, fanfare, &report)?;
         warn_if_nothing_sends(fanfare, &report).await
     }

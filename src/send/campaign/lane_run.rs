@@ -102,9 +102,11 @@ impl LaneRun {
 
     /// Waits to learn whether a refusal is the device's own. If nothing shows that, the provider is held.
     pub async fn rule_on(&self, doubt: Doubt, reason: &str) -> bool {
+        // One device must not decide it, however slowly the campaign is sent.
+        let benefit = BENEFIT_OF_DOUBT.div_f64(self.run.own_rate(self.lane.provider).unwrap_or(1.0).min(1.0));
         let deliberate = async {
             let _turn = self.ruling.lock().await;
-            let mut deadline = Instant::now() + BENEFIT_OF_DOUBT;
+            let mut deadline = Instant::now() + benefit;
             while Instant::now() < deadline {
                 let looked = if self.is_trusted(doubt) { Ok(()) } else { self.look_for_proof(doubt).await };
                 if self.is_trusted(doubt) {
@@ -112,7 +114,7 @@ impl LaneRun {
                 }
                 // Time in which nothing could be sent shows nothing.
                 if looked.is_err() || !self.can_send() {
-                    deadline = Instant::now() + BENEFIT_OF_DOUBT;
+                    deadline = Instant::now() + benefit;
                 }
                 sleep(Duration::from_millis(50)).await;
             }

@@ -178,6 +178,17 @@ mod tests {
     }
 
     #[test]
+    fn its_rate_follows_the_ramp() {
+        let (mut pace, mut now) = pace(MINUTE);
+        assert_eq!(pace.rate(now), 800.0);
+        for _ in 0..6100 {
+            pace.claimed((pace.rate(now) / 100.0).ceil() as usize, Duration::ZERO, now);
+            now += seconds(0.01);
+        }
+        assert_eq!([pace.rate(now), pace.rate(now + MINUTE)], [8000.0, 800.0]);
+    }
+
+    #[test]
     fn it_settles_under_a_quota_and_recovers() {
         let (mut pace, start) = pace(Duration::ZERO);
         pace.allowed(3000, seconds(0.05), start);

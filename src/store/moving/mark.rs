@@ -22,7 +22,10 @@ impl fmt::Display for Move {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let target = &self.target;
         if self.is_finished {
-            write!(f, "it has been moved to {target}; set `database` to that")
+            write!(
+                f,
+                "it has been moved to {target}; set `database` to the whole URL that you gave `fanfare move`"
+            )
         } else {
             write!(f, "its move to {target} was interrupted; run `fanfare move` again, to the same address")
         }

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures::TryFutureExt;
 use parking_lot::Mutex;
 use sqlx::{
     ConnectOptions, Connection, Executor, PgConnection, PgPool,
@@ -89,21 +90,23 @@ impl Pool {
     }
 
     /// Asks over a new connection whether a session is gone, or has been waiting for us for `patience`.
+    /// One that is still writing its answer may only be on a slow link, and is given a minute.
     pub(super) async fn has_lost(&self, session: &str, patience: Duration) -> bool {
-        let ask = async {
+        let ask = || async {
             let _turn = self.asking.lock().await;
             let mut connection = self.options().connect().await?;
             let is_lost = sqlx::query_scalar(
                 "SELECT NOT EXISTS (
                      SELECT FROM pg_stat_activity WHERE concat(pid, ' ', pg_postmaster_start_time()) = $1
-                     AND ((state LIKE 'idle%' OR wait_event = 'ClientWrite')
-                         AND state_change < now() - make_interval(secs => $2)) IS NOT TRUE)",
+                     AND (state LIKE 'idle%' AND state_change < now() - make_interval(secs => $2)
+                         OR wait_event = 'ClientWrite' AND query_start < now() - INTERVAL '1 minute') IS NOT TRUE)",
             );
             let is_lost =
                 is_lost.bind(session).bind(patience.as_secs_f64()).fetch_one(&mut connection).await?;
             connection.close().await.map(|()| is_lost)
         };
-        match promptly(ask).await {
+        // One late answer may only show that the server, or a pooler before it, is busy.
+        match promptly(ask()).or_else(|_| promptly(ask())).await {
             Ok(is_lost) => is_lost,
             // A server that refuses, such as for too many connections, is there and may still answer.
             Err(error) => error.as_database_error().is_none(),

@@ -147,7 +147,7 @@ async fn preview_campaign(
     let config = &fanfare.config;
     let (_, app) = config.app(Some(&draft.app))?;
     let kind = config.kind(&draft.r#type)?;
-    draft.content.check_columns(&list::find(&fanfare, new.list_id).await?.summary.columns)?;
+    draft.check_against(&fanfare, &list::find(&fanfare, new.list_id).await?).await?;
     Ok(Json(CampaignPreview {
         bytes_left: draft.content.check(app, kind, fanfare.store.now())?,
         examples: campaign::preview(&fanfare, new.list_id, &draft.content).await?,

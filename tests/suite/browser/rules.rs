@@ -59,7 +59,7 @@ async fn personal_text_goes_out_once_a_second_person_approves_it() {
 
     office.click("Send or schedule").await;
     office.click("Review").await;
-    office.click("Send to 2 people now").await;
+    office.click("Send to 2 people once it is approved").await;
     office.sees("#reason", "somebody else must approve it").await;
     office.until("!document.getElementById('approve')").await;
     assert_eq!(office.rig.fcm().accepted, 0);

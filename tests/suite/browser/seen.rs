@@ -43,6 +43,9 @@ async fn an_approval_is_of_the_text_that_was_read() {
     // The rest go at once, whatever time the campaign once had.
     office.rig.run("campaign cancel 1").await;
     office.rig.run(&format!("opt-out add {}", Population::number(0))).await;
+    office.open("/campaigns/1").await;
+    office.click("Send to the rest").await;
+    office.sees(":popover-open", "to 39 people, of the 40 who were never sent it").await;
     office.rig.run("campaign retry 1 --unsent").await;
     office.open("/campaigns/1").await;
     office.sees("#reason", "to 39 people at once").await;
@@ -144,4 +147,21 @@ async fn one_campaign_can_be_kept_paused_while_everything_is() {
     office.click("Resume everything").await;
     office.sees("#heading", "Pause everything").await;
     assert_eq!(office.rig.campaign(id).await.status.state, State::Paused);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_later_start_allows_for_those_who_are_capped_today() {
+    let rig = Rig::new(Db::Sqlite, 20, FCM).await;
+    rig.configure(&format!("{}\n[rules]\ncaps = [{{ limit = 1, per = '24h' }}]", rig.sandbox.config()));
+    let (office, id) = Office::signed_in(rig, "--now").await;
+    office.rig.finished(id).await;
+    office.click("Clone").await;
+    office.sees("#headcount", "It would go to 0 people").await;
+    office.click("Send or schedule").await;
+    office.pick("at", "2099-05-17T18:00").await;
+    office.click("Review").await;
+    office.sees("#send", "Send to up to 20 people on 17 May 2099").await;
+
+    office.rig.run("campaign cancel 2").await;
+    office.sees("#heading", "Cancelled").await;
 }

@@ -84,8 +84,9 @@ async fn page(frame: Frame, id: CampaignId, mut form: Form, answers: Vec<TestAns
     // The refresh must not move the buttons on to a plan that their user may not have read.
     let opened = Seen { id, revision: form.parsed("opened_at", "a revision")? };
     let mut news = opened.changes_since(&frame).await?;
+    let is_all_known = news.len() as i64 >= status.revision - opened.revision.unwrap_or(status.revision);
     news.retain(PastChange::changes_the_plan);
-    let revision = opened.revision.filter(|_| !news.is_empty()).unwrap_or(status.revision);
+    let revision = opened.revision.filter(|_| !news.is_empty() || !is_all_known).unwrap_or(status.revision);
     let missed = seen(id, &form)?.changes_since(&frame).await?;
 
     let forecast = if matches!(status.state, State::Scheduled | State::Running) && !report.needs_approval {
@@ -120,10 +121,10 @@ async fn page(frame: Frame, id: CampaignId, mut form: Form, answers: Vec<TestAns
 /// Today's count, while somebody may still decide by it, or while the text has not been tried.
 async fn count(frame: &Frame, report: &mut CampaignReport) -> anyhow::Result<Option<Counting>> {
     let status = &report.campaign.status;
-    let is_undecided = !status.state.has_ended() && status.started_at.is_none() || report.needs_approval;
-    // One whose app or type has left the settings says so in its reason.
-    let is_configured = frame.config.app(Some(&report.campaign.app)).is_ok()
-        && frame.config.kind(&report.campaign.r#type).is_ok();
+    let has_rest = report.never_sent > Some(0) && !report.is_settling && report.campaign.pruned_at.is_none();
+    let is_undecided =
+        !status.state.has_ended() && status.started_at.is_none() || report.needs_approval || has_rest;
+    let is_configured = report.campaign.expect_configured(&frame.config).is_ok();
     if !is_configured || !is_undecided && report.unrenderable.is_some() {
         return Ok(None);
     }
@@ -135,6 +136,18 @@ async fn count(frame: &Frame, report: &mut CampaignReport) -> anyhow::Result<Opt
 /// The campaign as the page that sent a form showed it.
 fn seen(id: CampaignId, form: &Form) -> Result<Seen, Refusal> {
     Ok(Seen { id, revision: form.parsed("revision", "a revision")? })
+}
+
+/// What the campaign's type lets it do, that the rules keep a promotion from doing.
+fn skipped_rules(frame: &Frame, campaign: &Campaign) -> Vec<&'static str> {
+    let obeyed = campaign.rules(&frame.config);
+    let all = &frame.config.rules;
+    let rules = [
+        (!obeyed.opt_outs, "goes to people who have opted out"),
+        (obeyed.caps.is_empty() && !all.caps.is_empty(), "passes the frequency caps"),
+        (obeyed.quiet_hours.is_empty() && all.quiet_hours.is_some(), "is sent in quiet hours too"),
+    ];
+    rules.into_iter().filter(|(is_skipped, _)| *is_skipped).map(|(_, words)| words).collect()
 }
 
 fn path(id: CampaignId) -> String {
@@ -149,6 +162,10 @@ impl Show {
     fn is_changing(&self) -> bool {
         let is_counting = self.counting.as_ref().is_some_and(|counting| counting.done().is_none());
         !self.report.campaign.status.state.has_ended() || self.report.is_settling || is_counting
+    }
+
+    fn starts_later(&self) -> bool {
+        self.report.quiet_until.or(self.report.campaign.status.send_at) > Some(self.frame.now)
     }
 
     fn headcount(&self) -> Option<&Headcount> {

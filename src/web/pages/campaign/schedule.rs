@@ -12,7 +12,7 @@ use super::{control::ABOVE_ZERO, count, path, phone::Phone, seen};
 use crate::{
     Refusal,
     campaign::{self, CampaignReport, Counting, Outlook, PastChange, Schedule, Speed, Timing},
-    model::{CampaignId, Headcount, Rate},
+    model::{CampaignId, Headcount, Rate, State},
     web::pages::{
         answer::{Answer, go_to},
         filters,
@@ -60,6 +60,12 @@ pub async fn form(frame: Frame, Path(id): Path<CampaignId>, query: Form) -> Answ
 
 pub async fn review(frame: Frame, Path(id): Path<CampaignId>, form: Form) -> Answer {
     let mut report = campaign::show(&frame, id).await?;
+    // A colleague has sent or cancelled it while the review was open.
+    if !matches!(report.campaign.status.state, State::Draft | State::Scheduled)
+        && form.other_mistake().is_none()
+    {
+        return go_to(&path(id));
+    }
     let counting = count(&frame, &mut report).await?;
     let headcount = counting.as_ref().and_then(Counting::done).cloned().unwrap_or_default();
     let outlook =
@@ -102,21 +108,15 @@ impl Review<'_> {
         self.counting.as_ref()?.done()
     }
 
+    /// Scheduling withdraws any approval that it has.
+    fn will_need_approval(&self) -> bool {
+        let campaign = &self.report.campaign;
+        campaign.rules(&self.frame.config).needs_approval(campaign.total)
+    }
+
     /// The address of one of the two steps, with the same choices.
     fn step(&self, name: &str) -> String {
         let pair = |name| format!("{name}={}", utf8_percent_encode(self.form.text(name), NON_ALPHANUMERIC));
         format!("{}/{name}?{}", path(self.report.campaign.id), CHOICES.map(pair).join("&"))
-    }
-
-    /// What the campaign's type lets it do, that the rules keep a promotion from doing.
-    fn skipped_rules(&self) -> Vec<&'static str> {
-        let obeyed = self.report.campaign.rules(&self.frame.config);
-        let all = &self.frame.config.rules;
-        let rules = [
-            (!obeyed.opt_outs, "goes to people who have opted out"),
-            (obeyed.caps.is_empty() && !all.caps.is_empty(), "passes the frequency caps"),
-            (obeyed.quiet_hours.is_empty() && all.quiet_hours.is_some(), "is sent in quiet hours too"),
-        ];
-        rules.into_iter().filter(|(is_skipped, _)| *is_skipped).map(|(_, words)| words).collect()
     }
 }
