@@ -37,39 +37,52 @@ fn the_units_verify_and_are_confined() {
     }
 }
 
+fn stand_in(site: &Site, program: &str, script: &str) {
+    let file = site.write(program, format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(file, PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+/// What one of the package's scripts prints. It finds only stand-ins, so it cannot change this machine.
+fn run_script(name: &str, action: &str, policy: Option<&str>) -> String {
+    let site = Site::new(Db::Sqlite);
+    for program in ["getent", "install", "chgrp"] {
+        stand_in(&site, program, "");
+    }
+    stand_in(&site, "systemctl", r#"echo "systemctl $*""#);
+    if let Some(policy) = policy {
+        stand_in(&site, "policy-rc.d", policy);
+    }
+    let script = read(&format!("debian/{name}"))
+        .replace("/usr/sbin/policy", "./policy")
+        .replace("/run/systemd/system", ".");
+    let mut shell = Command::new("/bin/sh");
+    check(shell.args(["-c", &script, name, action]).env("PATH", site.path("")).current_dir(site.path("")))
+}
+
 #[test]
 fn an_upgrade_restarts_only_what_the_policy_allows() {
-    let site = Site::new(Db::Sqlite);
-    let program = |name, script: &str| {
-        let file = site.write(name, format!("#!/bin/sh\n{script}\n"));
-        fs::set_permissions(file, PermissionsExt::from_mode(0o755)).unwrap();
-    };
-    // The script finds only these stand-ins, so it cannot change this machine.
-    for name in ["getent", "install", "chgrp"] {
-        program(name, "");
+    let upgrade = |policy| run_script("postinst", "configure", policy);
+    for policy in [None, Some("exit 104")] {
+        assert!(upgrade(policy).contains("try-restart fanfare.service fanfare-worker.service\n"));
     }
-    program("systemctl", r#"echo "systemctl $*""#);
-    let script =
-        read("debian/postinst").replace("/usr/sbin/policy", "./policy").replace("/run/systemd/system", ".");
-    let upgrade = || {
-        let mut shell = Command::new("/bin/sh");
-        check(
-            shell
-                .args(["-c", &script, "postinst", "configure"])
-                .env("PATH", site.path(""))
-                .current_dir(site.path("")),
-        )
-    };
-
-    let both = "try-restart fanfare.service fanfare-worker.service\n";
-    assert!(upgrade().contains(both));
-    program("policy-rc.d", "exit 104");
-    assert!(upgrade().contains(both));
-    program("policy-rc.d", r#"[ "$*" != "fanfare.service restart" ] || exit 101"#);
-    assert!(upgrade().contains("try-restart fanfare-worker.service\n"));
-    program("policy-rc.d", "exit 101");
-    let printed = upgrade();
+    let printed = upgrade(Some(r#"[ "$*" != "fanfare.service restart" ] || exit 101"#));
+    assert!(printed.contains("try-restart fanfare-worker.service\n"));
+    let printed = upgrade(Some("exit 101"));
     assert!(!printed.contains("try-restart") && printed.contains("restart it yourself"), "{printed}");
+}
+
+#[test]
+fn a_removal_stops_only_what_the_policy_allows() {
+    let remove = |policy| run_script("prerm", "remove", policy);
+    let printed = remove(Some("exit 101"));
+    assert!(!printed.contains("systemctl stop") && !printed.contains("--now"), "{printed}");
+    assert!(printed.contains("systemctl disable") && printed.contains("stop it yourself"), "{printed}");
+    let printed = remove(Some(r#"[ "$*" != "fanfare.service stop" ] || exit 101"#));
+    assert!(printed.contains("stop fanfare-worker.service") && !printed.contains("stop fanfare.service"));
+    for policy in [None, Some("exit 104")] {
+        assert_eq!(remove(policy).matches("systemctl stop").count(), 4);
+    }
+    assert_eq!(run_script("prerm", "upgrade", None), "");
 }
 
 #[test]
