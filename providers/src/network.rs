@@ -115,6 +115,11 @@ impl Network {
         self.route.client(None)
     }
 
+    /// Like [`Self::http`], for a single request to a server that speaks only HTTP/2.
+    pub fn http2(&self) -> reqwest::Client {
+        build(self.route.builder("h2").http2_prior_knowledge().timeout(self.route.request_timeout))
+    }
+
     /// Dials with TLS, offering the one `protocol` by ALPN.
     pub(crate) fn connector(&self, protocol: &str) -> HttpsConnector<Dialler> {
         HttpsConnector::from((Dialler(self.route.clone()), self.route.tls_offering(protocol)))
@@ -144,22 +149,30 @@ impl Route {
     /// Speaks HTTP/1.1, where giving up on a request closes its connection. Over HTTP/2 reqwest would
     /// go on writing to a dead connection, and would queue unseen at the stream limit.
     fn client(&self, timeout: Option<Duration>) -> reqwest::Client {
-        let mut builder = reqwest::Client::builder()
-            .tls_backend_preconfigured(self.tls_offering("http/1.1"))
-            .http1_only()
+        let builder = self.builder("http/1.1").http1_only();
+        build(match timeout {
+            Some(timeout) => builder.timeout(timeout),
+            None => builder,
+        })
+    }
+
+    fn builder(&self, protocol: &str) -> reqwest::ClientBuilder {
+        let builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(self.tls_offering(protocol))
             .connect_timeout(self.connect_timeout())
             .pool_idle_timeout(IDLE)
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
             .no_proxy();
-        if let Some(proxy) = &self.proxy {
-            builder = builder.proxy(proxy.reqwest.clone());
+        match &self.proxy {
+            Some(proxy) => builder.proxy(proxy.reqwest.clone()),
+            None => builder,
         }
-        if let Some(timeout) = timeout {
-            builder = builder.timeout(timeout);
-        }
-        builder.build().expect("a client with ready-made TLS has nothing left to fail")
     }
+}
+
+fn build(builder: reqwest::ClientBuilder) -> reqwest::Client {
+    builder.build().expect("a client with ready-made TLS has nothing left to fail")
 }
 
 impl Proxy {

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{anyhow, bail, ensure};
 use bytes::Bytes;
-use fanfare_providers::{Doubt, Network, Settings, Verdict, one_off};
+use fanfare_providers::{Doubt, Network, Provider, Settings, Verdict, one_off};
 use fanfare_reader::msisdn::Region;
 use futures::future::join_all;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
@@ -85,10 +85,13 @@ pub async fn examine(config: anyhow::Result<Config>) -> Vec<Finding> {
     clock_errors.extend(
         join_all(lanes.iter().map(|(_, lane)| error_against(&network, lane))).await.into_iter().flatten(),
     );
-    findings.push(Finding::new("clock", clock(clock_errors.into_iter())));
-
     let examined = lanes.iter().map(|(name, lane)| examine_lane(&config, &network, name, lane));
-    findings.extend(join_all(examined).await.into_iter().flatten());
+    let examined = Vec::from_iter(join_all(examined).await.into_iter().flatten());
+    let has_passed = |name: &String| examined.iter().any(|it| it.check == *name && it.level == Level::Ok);
+    let apns_takes_key =
+        lanes.iter().any(|(name, lane)| lane.provider() == Provider::Apns && has_passed(name));
+    findings.push(Finding::new("clock", clock(clock_errors.into_iter(), apns_takes_key)));
+    findings.extend(examined);
     if let Some(webhook) = &config.webhook {
         findings
             .push(Finding::new("webhook", webhook.key().and_then(|_| key(&config, &webhook.secret_file))));
@@ -183,7 +186,8 @@ fn disk(folder: &Path) -> Checked {
 
 /// How far this machine's clock is from a provider's, if that answers with its date.
 async fn error_against(network: &Network, lane: &Settings) -> Option<(String, Duration)> {
-    let response = network.http().head(lane.endpoint().as_str()).send().await.ok()?;
+    let http = if lane.provider() == Provider::Apns { &network.http2() } else { network.http() };
+    let response = http.head(lane.endpoint().as_str()).send().await.ok()?;
     let date = DateTimeParser::new().parse_timestamp(response.headers().get("date")?).ok()?;
     Some((lane.provider().to_string(), distance(date)))
 }
@@ -192,9 +196,15 @@ fn distance(theirs: Timestamp) -> Duration {
     Timestamp::now().duration_since(theirs).unsigned_abs()
 }
 
-fn clock(errors: impl Iterator<Item = (String, Duration)>) -> Checked {
+/// Apple documents no date in APNs' answers, but APNs refuses a token that is dated over an hour ago.
+fn clock(errors: impl Iterator<Item = (String, Duration)>, apns_takes_key: bool) -> Checked {
     let Some((peer, error)) = errors.max_by_key(|(_, error)| *error) else {
-        return doubtful(format!("nobody answered to compare it with; is it {:.0}?", Timestamp::now()));
+        let now = Timestamp::now();
+        return if apns_takes_key {
+            good(format!("{now:.0}, and not an hour behind, since APNs takes the key; APNs gave no date"))
+        } else {
+            doubtful(format!("nobody answered to compare it with; is it {now:.0}?"))
+        };
     };
     let found = format!("{} s from the clock of {peer}", error.as_secs());
     let remedy = "have both machines keep time, with `timedatectl set-ntp true`";
@@ -271,7 +281,7 @@ mod tests {
     fn the_clock_is_judged_by_its_worst_error() {
         let level = |errors: &[u64]| {
             let errors = errors.iter().map(|&seconds| ("fcm".into(), Duration::from_secs(seconds)));
-            Finding::new("clock", clock(errors)).level
+            Finding::new("clock", clock(errors, false)).level
         };
         assert_eq!(level(&[1]), Level::Ok);
         assert_eq!([level(&[]), level(&[1, 60])], [Level::Warning; 2]);

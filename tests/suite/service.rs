@@ -9,6 +9,10 @@ use axum::{
 };
 use fanfare::{Provider, model::State};
 use fanfare_sandbox::{Faults, Population};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    service::TowerToHyperService,
+};
 use ring::hmac;
 use rustix::process::Signal;
 use serde_json::Value;
@@ -299,6 +303,39 @@ async fn doctor_sends_nothing_and_names_each_fix(db: Db) {
 }
 
 #[tokio::test]
+async fn doctor_judges_the_clock_by_the_key_that_apns_takes() {
+    let rig = Rig::new(Db::Sqlite, 10, BOTH).await;
+    let apns = rig.sandbox.app_config("demo").apns;
+    rig.configure(&format!("ca_file = 'sandbox/ca.pem'\n[apps.demo.apns]\n{apns}"));
+    let clock = &doctor(&rig).await.1["clock"];
+    assert!(clock.starts_with("ok") && clock.contains("not an hour behind"), "{clock}");
+
+    rig.sandbox.write_wrong_key("demo", Provider::Apns).unwrap();
+    assert!(doctor(&rig).await.1["clock"].starts_with("warning"));
+}
+
+#[tokio::test]
+async fn doctor_reads_a_date_from_an_apns_that_speaks_only_http2() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let _server = AbortOnDropHandle::new(tokio::spawn(async move {
+        let long_ago = Router::new().fallback(async || [("date", "Sat, 01 Jan 2000 00:00:00 GMT")]);
+        while let Ok((socket, _)) = listener.accept().await {
+            let service = TowerToHyperService::new(long_ago.clone());
+            let http2 = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+            tokio::spawn(http2.serve_connection(TokioIo::new(socket), service));
+        }
+    }));
+    let site = Site::new(Db::Sqlite);
+    site.configure(&format!(
+        "[apps.demo.apns]\nkey_file = 'none'\nkey_id = 'KEY1234567'\nteam_id = 'TEAM123456'\n\
+         topic = 'a.b'\nendpoint = 'http://{address}'"
+    ));
+    let clock = &doctor(&site).await.1["clock"];
+    assert!(clock.starts_with("failed") && clock.contains("the clock of apns"), "{clock}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn doctor_goes_on_past_a_database_that_is_down() {
     let (passed, found) = doctor(&Site::on("postgres://fanfare@127.0.0.1:1/none".into())).await;
     assert!(!passed && found["database"].starts_with("failed"), "{found:#?}");
