@@ -52,6 +52,33 @@ groups:
         annotations:
           summary: "Over 1% of {{ $labels.app }}'s sends to {{ $labels.provider }} get no answer. Check the network and the proxy."
 
+      - alert: FanfareMessagesLate
+        expr: max(fanfare_longest_message_wait_seconds) > 60
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "A single message, such as a one-time code, has waited for {{ $value | humanizeDuration }}. Run `fanfare doctor`."
+
+      - alert: FanfareMessagesExpired
+        expr: sum(increase(fanfare_expired_messages_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Single messages ran out of time before they could be sent. Run `fanfare doctor`, and check their `expires_at`."
+
+      - alert: FanfareMessagesFailing
+        expr: >
+          sum by (app, provider) (increase(fanfare_message_sends_total{outcome="failed"}[10m]))
+          > 10 + 0.5 * sum by (app, provider) (increase(fanfare_message_sends_total{outcome!="waiting"}[10m]))
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.provider }} refuses most of {{ $labels.app }}'s single messages. `fanfare message ID` gives the reason for one."
+
+      - alert: FanfareDeadLetters
+        expr: sum(increase(fanfare_redis_dead_letters_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Entries in the Redis list were not valid messages, and were not sent. Each is in the list's `:dead` key, with its cause."
+
       - alert: FanfareReloadFailed
         expr: fanfare_reload_failed == 1
         for: 5m

@@ -53,8 +53,10 @@ pub async fn add_key(fanfare: &Fanfare, name: &str, scope: Scope) -> anyhow::Res
     let name = checked_name(name)?;
     let secret = format!("{PREFIX}{}", secret::generate());
     let mut tx = fanfare.store.begin().await?;
-    let added =
-        tx.add_key(&name, scope, &secret::digest(&secret), &fanfare.actor, fanfare.store.now()).await?;
+    let digest = secret::digest(&secret);
+    let added = tx
+        .add_key(&name, scope, fanfare.config.only_app(), &digest, &fanfare.actor, fanfare.store.now())
+        .await?;
     let key = added.ok_or(Refusal::Conflict(format!("there is a key {name} already")))?;
     fanfare.audit(&mut tx, "key.add", &format!("key {name}"), (), scope).await?;
     tx.commit().await?;

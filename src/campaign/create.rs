@@ -47,7 +47,7 @@ impl NewCampaign {
     pub fn check(self, fanfare: &Fanfare) -> Result<Draft, Refusal> {
         let config = &fanfare.config;
         let now = fanfare.store.now();
-        let (name, app) = config.app(self.app.as_deref())?;
+        let (name, app) = fanfare.app(self.app.as_deref())?;
         let r#type = self.r#type.map_or(DEFAULT_TYPE.into(), |name| name.to_lowercase());
         self.content.check(app, config.kind(&r#type)?, now)?;
         let times = self.timing.read(config, now)?;

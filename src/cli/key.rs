@@ -32,9 +32,11 @@ impl Command {
                 global.print(&key, |key| key.secret.clone())
             }
             Self::List => global.print(&access::keys(fanfare).await?, |keys| {
-                let row = |Key { name, scope, created_at, created_by, .. }: &Key| {
+                let row = |Key { name, scope, created_at, created_by, default_app, .. }: &Key| {
                     let made = created_at.in_zone(&fanfare.config.time_zone);
-                    format!("{scope:<10}{name:<24} {made} by {created_by}\n")
+                    let app = default_app.as_ref().filter(|_| fanfare.config.only_app().is_none());
+                    let app = app.map(|app| format!(", default app {app}")).unwrap_or_default();
+                    format!("{scope:<10}{name:<24} {made} by {created_by}{app}\n")
                 };
                 if keys.is_empty() { "No keys.".into() } else { keys.iter().map(row).collect() }
             }),

@@ -13,7 +13,7 @@ use futures::future::OptionFuture;
 use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::{Global, describe, terminal::stop_signal};
 use crate::{
@@ -117,6 +117,11 @@ async fn reload_at(mut signals: Signal, global: &Global, live: &Live) {
             Ok(()) => {
                 info!("reloaded the settings");
                 systemd::ready();
+                if let Err(error) = live.current().remember_only_app().await {
+                    warn!(
+                        "cannot store the keys' default app; reload again before you add an app: {error:#}"
+                    );
+                }
             }
             Err(cause) => {
                 error!("keeping the old settings: {cause}");

@@ -212,13 +212,13 @@ impl Config {
         })
     }
 
+    pub fn only_app(&self) -> Option<&str> {
+        self.apps.keys().next().filter(|_| self.apps.len() == 1).map(String::as_str)
+    }
+
     /// The app of that name, or the only one when none is named.
     pub fn app(&self, name: Option<&str>) -> Result<(&str, &App), Refusal> {
-        let found = match name {
-            Some(name) => self.apps.get_key_value(name),
-            None if self.apps.len() == 1 => self.apps.first_key_value(),
-            None => None,
-        };
+        let found = name.or(self.only_app()).and_then(|name| self.apps.get_key_value(name));
         found.map(|(name, app)| (name.as_str(), app)).ok_or_else(|| {
             let known = names(&self.apps);
             match name {

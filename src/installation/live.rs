@@ -22,7 +22,12 @@ impl Live {
 
     /// The installation under its present settings, acting on its own account.
     pub fn current(&self) -> Fanfare {
-        Fanfare { config: self.config.borrow().clone(), store: self.store.clone(), actor: "fanfare".into() }
+        Fanfare {
+            config: self.config.borrow().clone(),
+            store: self.store.clone(),
+            actor: "fanfare".into(),
+            default_app: None,
+        }
     }
 
     pub fn on_side(&self, side: Side) -> Self {

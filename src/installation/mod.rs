@@ -1,5 +1,6 @@
 //! The handle that every operation takes, and how operations read and write files through it.
 
+mod default_app;
 pub mod export;
 mod live;
 mod reading;
@@ -16,13 +17,15 @@ pub struct Fanfare {
     pub store: Store,
     /// The name that the audit log gives to changes made through this handle.
     pub actor: Arc<str>,
+    /// What the actor means by naming no app, where there are several.
+    pub default_app: Option<Arc<str>>,
 }
 
 impl Fanfare {
     /// Opens the configured database, creating and migrating it as needed.
     pub async fn open(config: Config, actor: &str) -> anyhow::Result<Self> {
         let store = Store::open(&config.database).await?;
-        Ok(Self { config: Arc::new(config), store, actor: actor.into() })
+        Ok(Self { config: Arc::new(config), store, actor: actor.into(), default_app: None })
     }
 
     pub fn jobs(&self) -> Jobs {

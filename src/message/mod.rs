@@ -48,7 +48,7 @@ impl NewMessage {
         }
         let config = &fanfare.config;
         let r#type = r#type.map_or(URGENT.into(), |name| name.to_lowercase());
-        let (name, app) = config.app(app.as_deref())?;
+        let (name, app) = fanfare.app(app.as_deref())?;
         let kind = config.kind(&r#type)?;
         if kind.approval {
             return Err(Refusal::invalid(
@@ -151,7 +151,7 @@ pub async fn store(fanfare: &Fanfare, messages: &[CheckedMessage]) -> anyhow::Re
 pub async fn find(fanfare: &Fanfare, app: Option<&str>, id: &str) -> anyhow::Result<Message> {
     let found = match id.contains('\0') {
         true => None,
-        false => fanfare.store.messages(&[(fanfare.config.app(app)?.0, id)]).await?.pop(),
+        false => fanfare.store.messages(&[(fanfare.app(app)?.0, id)]).await?.pop(),
     };
     Ok(found.ok_or_else(|| Refusal::NotFound(format!("message {id:?}")))?)
 }

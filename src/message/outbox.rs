@@ -64,7 +64,9 @@ impl Outbox {
         tx.retire_dead(&Vec::from_iter(dead), None, store.now()).await?;
         tx.commit().await?;
 
-        metrics::count_sends(&self.app, outcomes.iter().map(|outcome| (provider, outcome.state)));
+        metrics::count_message_sends(&self.app, outcomes.iter().map(|outcome| (provider, outcome.state)));
+        let expired = unsent.iter().filter(|outcome| outcome.reason.as_deref() == Some(MESSAGE_EXPIRED));
+        metrics::count_expired_messages(expired.count());
         if outcomes.iter().any(|outcome| outcome.state == Waiting) {
             store.wake(Topic::Messages).await;
         }
@@ -176,5 +178,6 @@ pub async fn end_stranded_messages(fanfare: &Fanfare) -> anyhow::Result<Vec<Mess
     let expired = tx.expire_messages(now).await?;
     tx.release_caps_of_messages(&expired).await?;
     tx.commit().await?;
+    metrics::count_expired_messages(expired.len());
     Ok(claims)
 }

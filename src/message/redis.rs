@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::{NewMessage, store};
-use crate::{Config, Fanfare, Live, config::Redis, model::CheckedMessage};
+use crate::{Config, Fanfare, Live, config::Redis, model::CheckedMessage, observe::metrics};
 
 const LOCK: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_secs(1);
@@ -157,7 +157,10 @@ impl Consumer {
 
     /// Returns a dead letter for each entry that is no message.
     async fn store(&self, entries: &[Vec<u8>]) -> anyhow::Result<Vec<String>> {
-        let fanfare = self.live.current();
+        let mut fanfare = self.live.current();
+        if fanfare.config.only_app().is_none() {
+            fanfare = fanfare.with_default_app(self.live.store.redis_default_app().await?.as_deref());
+        }
         let mut messages = Vec::new();
         let mut junk = Vec::new();
         for entry in entries.iter().rev() {
@@ -172,6 +175,7 @@ impl Consumer {
         }
         store(&fanfare, &messages).await?;
         if !junk.is_empty() {
+            metrics::count_dead_letters(junk.len());
             warn!(count = junk.len(), list = self.keys[3], "some entries in Redis are not valid messages");
         }
         Ok(junk)

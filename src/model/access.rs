@@ -61,6 +61,8 @@ pub struct Key {
     pub id: i64,
     pub name: String,
     pub scope: Scope,
+    /// What a request that names no app means: the last app that was the only one in the key's time.
+    pub default_app: Option<String>,
     pub created_at: Time,
     pub created_by: String,
 }

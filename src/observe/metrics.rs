@@ -36,6 +36,9 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 struct Metrics {
     sends: By<Counter>,
+    message_sends: By<Counter>,
+    expired_messages: Counter,
+    dead_letters: Counter,
     latency: By<Histogram>,
     throttled: By<Counter>,
     lane_rate: By<Gauge>,
@@ -57,6 +60,9 @@ impl Metrics {
     fn new() -> Self {
         Self {
             sends: By::default(),
+            message_sends: By::default(),
+            expired_messages: Counter::default(),
+            dead_letters: Counter::default(),
             latency: By::new_with_constructor(|| Histogram::new(exponential_buckets(0.01, 2.0, 12))),
             throttled: By::default(),
             lane_rate: By::default(),
@@ -72,6 +78,14 @@ impl Metrics {
             registry.register(name, help, metric.clone());
         }
         add(registry, "sends", &self.sends, "Outcomes of sends to a device; `waiting` is to be sent again");
+        add(registry, "message_sends", &self.message_sends, "The part of `sends` that is single messages");
+        add(
+            registry,
+            "expired_messages",
+            &self.expired_messages,
+            "Messages to a device that ran out of time",
+        );
+        add(registry, "redis_dead_letters", &self.dead_letters, "Entries in Redis that were no messages");
         add(registry, "provider_latency_seconds", &self.latency, "Time from a request to its answer");
         add(registry, "throttled_requests", &self.throttled, "Requests refused for being over the quota");
         add(registry, "lane_rate", &self.lane_rate, "Devices a second that this process may send to");
@@ -86,7 +100,9 @@ impl LaneMeter {
     pub fn new(app: &str, provider: Provider) -> Self {
         // `increase` cannot see the first step of a series that did not start at zero.
         for &outcome in DeliveryState::VARIANTS {
-            sends(app, provider, outcome);
+            let labels = outcome_labels(app, provider, outcome);
+            METRICS.sends.get_or_create_owned(&labels);
+            METRICS.message_sends.get_or_create_owned(&labels);
         }
         let labels = lane_labels(app, provider);
         Self {
@@ -114,21 +130,42 @@ fn lane_labels(app: &str, provider: Provider) -> Labels {
     vec![("app", app.into()), ("provider", provider.to_string())]
 }
 
-fn sends(app: &str, provider: Provider, outcome: DeliveryState) -> Counter {
+fn outcome_labels(app: &str, provider: Provider, outcome: DeliveryState) -> Labels {
     let mut labels = lane_labels(app, provider);
     labels.push(("outcome", outcome.to_string()));
-    METRICS.sends.get_or_create_owned(&labels)
+    labels
 }
 
 /// Counts outcomes that have been stored.
 pub fn count_sends(app: &str, outcomes: impl Iterator<Item = (Provider, DeliveryState)>) {
+    count_outcomes(&METRICS.sends, app, outcomes);
+}
+
+pub fn count_message_sends(app: &str, outcomes: impl Iterator<Item = (Provider, DeliveryState)> + Clone) {
+    count_sends(app, outcomes.clone());
+    count_outcomes(&METRICS.message_sends, app, outcomes);
+}
+
+fn count_outcomes(
+    family: &By<Counter>,
+    app: &str,
+    outcomes: impl Iterator<Item = (Provider, DeliveryState)>,
+) {
     let mut counts = BTreeMap::<_, u64>::new();
     for outcome in outcomes {
         *counts.entry(outcome).or_default() += 1;
     }
     for ((provider, outcome), count) in counts {
-        sends(app, provider, outcome).inc_by(count);
+        family.get_or_create(&outcome_labels(app, provider, outcome)).inc_by(count);
     }
+}
+
+pub fn count_expired_messages(count: usize) {
+    METRICS.expired_messages.inc_by(count as u64);
+}
+
+pub fn count_dead_letters(count: usize) {
+    METRICS.dead_letters.inc_by(count as u64);
 }
 
 pub fn count_time(spent: &Stages) {
@@ -170,12 +207,16 @@ async fn register_backlog(store: &Store, registry: &mut Registry) -> store::Resu
     let waiting = due.iter().map(|campaign| campaign.counts.waiting).sum();
     let silence = due.iter().map(|campaign| now.since(campaign.status.active_at)).max().unwrap_or_default();
     let queued = store.queues().await?.iter().map(|queue| queue.queued).sum();
+    let (messages, oldest) = store.message_backlog().await?;
+    let longest_wait = oldest.map(|oldest| now.since(oldest)).unwrap_or_default();
     for (name, value, help) in [
         ("campaigns_due", due.len() as i64, "Campaigns that are running or should be"),
         ("campaigns_held", store.count_held().await?, "Campaigns that wait for the set-up to be mended"),
         ("waiting_recipients", waiting, "Recipients still waiting in campaigns that are due"),
         ("since_progress_seconds", silence.as_secs() as i64, "The longest that a due campaign has not sent"),
         ("queued_jobs", queued, "Jobs that have not started"),
+        ("waiting_messages", messages, "Single messages that wait to be sent, once for each device"),
+        ("longest_message_wait_seconds", longest_wait.as_secs() as i64, "Of those that no rule may delay"),
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }

@@ -16,6 +16,7 @@ const PROBLEMS_KEPT: usize = 100;
 
 /// What came of a file: `rows = added + already + rejected`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = OptOutImport)]
 pub struct Imported {
     pub rows: u64,
     pub added: u64,

@@ -135,15 +135,17 @@ impl Tx {
         &mut self,
         name: &str,
         scope: Scope,
+        default_app: Option<&str>,
         digest: &str,
         by: &str,
         now: Time,
     ) -> Result<Option<Key>> {
         sql!(
-            "INSERT INTO api_keys (name, scope, digest, created_by, created_at) VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT DO NOTHING RETURNING *",
+            "INSERT INTO api_keys (name, scope, default_app, digest, created_by, created_at)
+             VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING *",
             name,
             scope.to_string(),
+            default_app.map(String::from),
             digest,
             by,
             now

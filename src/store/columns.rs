@@ -96,7 +96,7 @@ record! { Campaign {
     status, counts, stages
 } }
 record! { Counts { waiting, accepted, failed, unconfirmed, no_device, suppressed } }
-record! { Key { id, name, scope, created_at, created_by } }
+record! { Key { id, name, scope, default_app, created_at, created_by } }
 record! { LeaseId { id, attempt } }
 record! { List { id, name, job: "job_id", created_at, summary: "sum" } }
 record! { Queue { name, limit: "concurrency", queued, running } }

@@ -227,6 +227,18 @@ impl Store {
         .await
     }
 
+    /// How many deliveries wait, and when the oldest came in that neither quiet hours nor a pause may delay.
+    pub async fn message_backlog(&self) -> Result<(i64, Option<Time>)> {
+        // Uses message_deliveries_queued.
+        sql!(
+            "SELECT COUNT(*),
+                 MIN(CASE WHEN NOT is_pausable THEN (SELECT created_at FROM messages WHERE id = message_id) END)
+             FROM message_deliveries WHERE state = 'waiting' AND worker IS NULL"
+        )
+        .one(self)
+        .await
+    }
+
     pub async fn has_messages_before(&self, time: Time) -> Result<bool> {
         let oldest: Vec<Time> =
             sql!("SELECT created_at FROM messages ORDER BY id LIMIT 1").values(self).await?;

@@ -12,6 +12,7 @@ mod bulk;
 mod campaigns;
 mod clock;
 mod columns;
+mod default_app;
 mod delete;
 mod deliveries;
 mod devices;

@@ -43,7 +43,9 @@ impl Caller {
         let fanfare = &web.fanfare();
         if let Some(secret) = bearer(headers).filter(|_| takes_keys) {
             return Ok(web.keyring.find(fanfare, secret).await?.map(|key| Self {
-                fanfare: fanfare.acting_as(&format!("key:{}", key.name)),
+                fanfare: fanfare
+                    .acting_as(&format!("key:{}", key.name))
+                    .with_default_app(key.default_app.as_deref()),
                 user: None,
                 scope: Some(key.scope),
             }));

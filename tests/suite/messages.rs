@@ -22,6 +22,7 @@ on_both!(
     a_kill_leaves_a_message_unconfirmed_and_not_resent,
     a_message_is_not_sent_after_its_lifetime,
     a_message_that_went_stale_in_redis_is_not_sent,
+    metrics_show_dead_letters_and_what_became_of_messages,
     redis_loses_and_repeats_nothing_through_kills_and_a_restart,
 );
 
@@ -179,6 +180,36 @@ async fn a_kill_leaves_a_message_unconfirmed_and_not_resent(db: Db) {
     daemon.kill().await;
     let _daemon = rig.start();
     assert_eq!((rig.ended(0).await.state, rig.fcm().requests), (DeliveryState::Unconfirmed, 1));
+}
+
+async fn metrics_show_dead_letters_and_what_became_of_messages(db: Db) {
+    let rig = Rig::new(db, 3, &[(1, "fcm"), (1, "fcm:dead"), (1, "huawei")]).await;
+    rig.sandbox.write_wrong_key("demo", Provider::Huawei).unwrap();
+    let redis = Redis::start(&rig);
+    let stale = NewMessage { id: "stale".into(), expires_at: Some(fanfare::Time(1)), ..code(0) };
+    let entries = [code(0), code(1), stale].map(|message| serde_json::to_string(&message).unwrap());
+    redis.push(&entries).await;
+    redis.push(&["junk".into(), "{}".into()]).await;
+    // It came in a minute ago, and waits for a key that works.
+    rig.fanfare.store.shift_clock(jiff::SignedDuration::from_mins(-1));
+    rig.submit([2]).await;
+
+    let _daemon = rig.start_as(rig.command("worker --metrics-listen 127.0.0.1:0"));
+    let value = async |series: &str| {
+        let (_, metrics) = rig.get("/metrics").await;
+        let line = metrics.lines().find_map(|line| line.strip_prefix(&format!("fanfare_{series} ")));
+        line.unwrap_or_else(|| panic!("{series} is not in {metrics}")).parse::<u64>().unwrap()
+    };
+    for (series, expected) in [
+        ("redis_dead_letters_total", 2..3),
+        ("expired_messages_total", 1..2),
+        (r#"message_sends_total{app="demo",provider="fcm",outcome="accepted"}"#, 1..2),
+        (r#"message_sends_total{app="demo",provider="fcm",outcome="failed"}"#, 1..2),
+        ("waiting_messages", 1..2),
+        ("longest_message_wait_seconds", 60..u64::MAX),
+    ] {
+        eventually(series, async || expected.contains(&value(series).await).then_some(())).await;
+    }
 }
 
 async fn a_message_that_went_stale_in_redis_is_not_sent(db: Db) {

@@ -12,16 +12,20 @@ use fanfare_sandbox::{Options, Sandbox, Tally};
 use reqwest::header::{COOKIE, SET_COOKIE};
 use serde_json::{Value, json};
 
-use crate::harness::{
-    Db, Site, eventually, on_both,
-    rig::Daemon,
-    web::{PASSWORD, http, success},
+use crate::{
+    harness::{
+        Db, Site, eventually, on_both,
+        rig::Daemon,
+        web::{PASSWORD, http, success},
+    },
+    second_app::add_app,
 };
 
 on_both!(
     everything_reads_as_the_release_printed_it,
     its_campaigns_finish_and_nobody_gets_one_twice,
     its_user_and_its_key_still_work,
+    its_key_means_its_app_when_a_second_comes_with_the_upgrade,
     its_reasons_keep_their_meaning,
     its_missing_devices_return_and_its_other_retired_ones_do_not,
 );
@@ -251,6 +255,16 @@ async fn its_user_and_its_key_still_work(db: Db) {
     let repeat = http.post(format!("{url}/api/v1/messages")).bearer_auth(stored.read("key").trim());
     let first = success(repeat.json(&message)).await;
     assert_eq!((&first["to"], &first["state"]), (&json!("+923001009003"), &json!("accepted")));
+}
+
+async fn its_key_means_its_app_when_a_second_comes_with_the_upgrade(db: Db) {
+    let stored = Stored::load(db).await;
+    add_app(&stored.site, &stored.sandbox);
+    let _daemon = stored.serve();
+    let url = format!("{}/api/v1/messages", stored.site.url().await);
+    let message = json!({"id": "new", "to": "+923001009001", "title": "Code", "body": "4711"});
+    let request = http().build().unwrap().post(url).bearer_auth(stored.read("key").trim());
+    assert_eq!(success(request.json(&message)).await["app"], "demo");
 }
 
 async fn its_missing_devices_return_and_its_other_retired_ones_do_not(db: Db) {

@@ -58,7 +58,7 @@ impl ImportOptions {
 }
 
 /// What came of a file. Each row is in exactly one of the counts from `added` to `unknown_provider`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct DeviceImport {
     pub rows: u64,
     pub added: u64,

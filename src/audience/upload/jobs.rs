@@ -38,7 +38,7 @@ pub async fn import_list(
     app: Option<&str>,
     options: Options,
 ) -> anyhow::Result<Record> {
-    enqueue(fanfare, Import::new(fanfare, upload, fanfare.config.app(app)?.0, options).await?).await
+    enqueue(fanfare, Import::new(fanfare, upload, fanfare.app(app)?.0, options).await?).await
 }
 
 pub async fn import_devices(
@@ -47,7 +47,7 @@ pub async fn import_devices(
     app: Option<&str>,
     options: ImportOptions,
 ) -> anyhow::Result<Record> {
-    enqueue(fanfare, Import::new(fanfare, upload, fanfare.config.app(app)?.0, options).await?).await
+    enqueue(fanfare, Import::new(fanfare, upload, fanfare.app(app)?.0, options).await?).await
 }
 
 pub async fn import_opt_outs(

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use axum::http::{Method, StatusCode, header::CONTENT_TYPE};
+use serde_json::{Value, json};
 use utoipa::{
     PartialSchema, ToSchema,
     openapi::{
@@ -13,8 +14,9 @@ use utoipa::{
 };
 use utoipa_axum::router::UtoipaMethodRouter;
 
-use super::PREFIX;
+use super::{PREFIX, tidy::tidy};
 use crate::{
+    jobs::{Job, Record},
     model::Permission,
     web::{Problem, Routes, Rule, Web, problem},
 };
@@ -26,6 +28,8 @@ pub struct Api {
     routes: Routes,
     document: Option<OpenApi>,
     section: &'static str,
+    /// The name of the schema of each kind of job's output.
+    job_outputs: Vec<(&'static str, String)>,
 }
 
 impl Api {
@@ -34,8 +38,12 @@ impl Api {
         // It takes megabytes to build, and most daemons are never asked for it.
         static DOCUMENT: OnceLock<String> = OnceLock::new();
         let write = move || {
-            let document = describe(Self::documented()).document;
-            serde_json::to_string(&document).expect("the document has string keys only")
+            let Self { document, job_outputs, .. } = describe(Self::documented());
+            let mut document = json!(document);
+            tidy(&mut document);
+            document["components"]["schemas"][&*Record::name()]["properties"]["output"] =
+                any_output(&job_outputs);
+            document.to_string()
         };
         let serve =
             async move || ([(CONTENT_TYPE, "application/json")], DOCUMENT.get_or_init(write).as_str());
@@ -63,6 +71,18 @@ impl Api {
         self.add(Rule::Needs(permission), endpoint)
     }
 
+    /// Documents the output of a kind of job.
+    pub fn job_output<J: Job<Output: ToSchema>>(mut self) -> Self {
+        if let Some(document) = &mut self.document {
+            let name = J::Output::name().into_owned();
+            let mut schemas = vec![(name.clone(), J::Output::schema())];
+            J::Output::schemas(&mut schemas);
+            document.components.get_or_insert_default().schemas.extend(schemas);
+            self.job_outputs.push((J::KIND, name));
+        }
+        self
+    }
+
     pub fn add(mut self, rule: Rule, (schemas, mut paths, handler): UtoipaMethodRouter<Web>) -> Self {
         for (path, item) in &mut paths.paths {
             let operations = [
@@ -83,6 +103,19 @@ impl Api {
         }
         self
     }
+}
+
+/// The schema of a job's `output`, which the model cannot state because the kinds are defined above it.
+fn any_output(outputs: &[(&str, String)]) -> Value {
+    let mut description =
+        "Null until the job is `done`, and if a command ran it. Otherwise, by `kind`:\n".to_owned();
+    let mut schemas = Vec::new();
+    for (kind, name) in outputs {
+        description += &format!("\n- `{kind}`: `{name}`");
+        schemas.push(json!(Ref::from_schema_name(name)));
+    }
+    schemas.push(json!({"type": "null"}));
+    json!({"description": description + "\n- any other: null", "anyOf": schemas})
 }
 
 /// Adds what no handler should have to repeat.

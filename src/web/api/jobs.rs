@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     Refusal,
+    audience::upload::{ImportDevices, ImportList, ImportOptOuts},
     jobs::{JobState, Queue, Record},
     model::Permission::{Administer, Operate, View},
     web::{Caller, Result},
@@ -28,6 +29,9 @@ pub fn endpoints(api: Api) -> Api {
         .needs(Operate, routes!(retry_job))
         .needs(View, routes!(list_queues))
         .needs(Administer, routes!(limit_queue))
+        .job_output::<ImportList>()
+        .job_output::<ImportDevices>()
+        .job_output::<ImportOptOuts>()
 }
 
 #[derive(Deserialize, IntoParams)]

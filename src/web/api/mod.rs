@@ -13,6 +13,7 @@ mod lists;
 mod messages;
 mod request;
 mod rules;
+mod tidy;
 
 use axum::http::Uri;
 

@@ -60,13 +60,13 @@ impl Paging {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct WhichApp {
-    /// Needed where several apps are configured.
+    /// Needed where several apps are configured, unless the key has a `default_app`.
     pub app: Option<String>,
 }
 
 impl WhichApp {
     pub fn name<'a>(&self, fanfare: &'a Fanfare) -> Result<&'a str> {
-        Ok(fanfare.config.app(self.app.as_deref())?.0)
+        Ok(fanfare.app(self.app.as_deref())?.0)
     }
 }
 
