@@ -76,6 +76,8 @@ async fn run(
     let live = Live::new(fanfare);
     let stop = CancellationToken::new();
     let hang_ups = signal(SignalKind::hangup())?;
+    // Before any reload is obeyed, so that neither can undo the other.
+    fanfare.remember_only_app().await?;
     let service = async {
         let port = match port {
             Some((address, routes)) => Some((web::listen(address).await?, routes)),

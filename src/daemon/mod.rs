@@ -83,8 +83,6 @@ impl Daemon {
         }
 
         let shift = Shift::begin(live, worker, &queues).await?;
-        // A reload may have come meanwhile, and the older settings must not undo it.
-        live.current().remember_only_app().await?;
         CleanUp::enqueue_if_needed(&fanfare).await?;
         info!(database = %fanfare.config.database, "ready");
         Ok(Self { live: live.clone(), queues, shift, consumer })
