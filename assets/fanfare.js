@@ -32,14 +32,31 @@ function show(html) {
   return answer;
 }
 
+/** The sign-in that leads back to this page. */
+const signIn = `/sign-in?${new URLSearchParams({ next: location.pathname + location.search })}`;
+
+/**
+ * Asks the server on behalf of the open page, and shows whether the sign-in has ended.
+ * @param {string} address @param {RequestInit} [options]
+ */
+async function ask(address, options) {
+  const response = await fetch(address, { ...options, headers: { "x-requested-with": "fanfare" } });
+  const isSignedOut = new URL(response.url).pathname === "/sign-in";
+  const notice = document.getElementById("signed-out");
+  notice?.querySelector("a")?.setAttribute("href", signIn);
+  notice?.toggleAttribute("hidden", !isSignedOut);
+  return { response, isSignedOut };
+}
+
 /** Keeps a page current for as long as the server says that it is changing, and somebody is looking. */
 async function refresh() {
   const offline = document.getElementById("offline");
   let changing = true;
   if (!document.hidden) {
     try {
-      const response = await fetch(document.body.dataset.refresh ?? "");
-      // The sign-in has ended, or the job that was being watched leads on to its result.
+      const { response, isSignedOut } = await ask(document.body.dataset.refresh ?? "");
+      if (isSignedOut) return location.replace(signIn);
+      // The job that was being watched leads on to its result.
       if (response.redirected) return location.replace(response.url);
       if (!response.ok) throw new Error(response.statusText);
       changing = "refresh" in show(await response.text()).body.dataset;
@@ -73,14 +90,27 @@ function previewAsTyped(form) {
     const { signal } = latest;
     setTimeout(async () => {
       const body = new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]));
+      const offline = document.getElementById("offline");
       try {
-        const response = await fetch(form.dataset.preview ?? "", { method: "POST", body, signal });
-        if (response.ok) show(await response.text());
+        const { response, isSignedOut } = await ask(form.dataset.preview ?? "", {
+          method: "POST",
+          body,
+          signal,
+        });
+        if (response.ok && !isSignedOut) show(await response.text());
+        offline?.toggleAttribute("hidden", response.ok);
       } catch {
-        // Overtaken by more typing, or out of reach. The form is checked again when it is sent.
+        // Unless it was overtaken by more typing, the server is out of reach.
+        if (!signal.aborted) offline?.toggleAttribute("hidden", false);
       }
     }, TYPING_PAUSE_MS);
   });
+}
+
+/** A large upload that is turned away may only be cut off, with no status to say why. */
+async function hasSignInEnded() {
+  const answer = await ask("/account").catch(() => null);
+  return answer?.isSignedOut ?? false;
 }
 
 /**
@@ -113,11 +143,13 @@ function uploadWhenChosen(box) {
     request.upload.addEventListener("progress", ({ loaded, total }) => {
       bar.value = total > 0 ? loaded / total : 0;
     });
-    request.addEventListener("loadend", () => {
+    request.addEventListener("loadend", async () => {
       field.value = "";
       if (request.status >= 200 && request.status < 300) {
         report(false, "");
         location.assign(`/uploads/${request.response.id}/${box.dataset.upload}`);
+      } else if (await hasSignInEnded()) {
+        report(false, "Sign in again, and then choose the file once more.");
       } else {
         report(false, request.response?.detail ?? "The upload was cut off. Choose the file again.");
       }
@@ -127,18 +159,6 @@ function uploadWhenChosen(box) {
     report(true, `Uploading ${file.name}`);
   });
 }
-
-// A double click sends a form once.
-document.addEventListener("submit", (event) => {
-  const form = event.target;
-  if (!(form instanceof HTMLFormElement) || form.method !== "post") return;
-  if (form.ariaBusy) event.preventDefault();
-  form.ariaBusy = "true";
-});
-// The back button can bring a page back just as it was left.
-window.addEventListener("pageshow", () => {
-  for (const form of document.forms) form.ariaBusy = null;
-});
 
 for (const form of document.forms) {
   if (form.dataset.preview) previewAsTyped(form);

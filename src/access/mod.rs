@@ -12,7 +12,9 @@ mod user;
 pub use self::{
     key::{Keyring, NewKey, add_key, keys, revoke_key},
     sign_in::{Denied, SIGN_IN_LIFETIME, SignIn, sign_in, sign_out, signed_in},
-    user::{add_user, change_password, remove_user, revoke_sign_ins, set_password, set_role, users},
+    user::{
+        RemovedUser, add_user, change_password, remove_user, revoke_sign_ins, set_password, set_role, users,
+    },
 };
 use crate::Refusal;
 

@@ -5,9 +5,17 @@ use serde::Serialize;
 use super::{Denied, checked_name, folded, password, sign_in};
 use crate::{
     Fanfare, Refusal,
-    model::{Role, User},
+    model::{Key, Role, User},
     store::Tx,
 };
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+pub struct RemovedUser {
+    #[serde(flatten)]
+    pub user: User,
+    /// The names of the keys that they made, which work until they are revoked.
+    pub keys: Vec<String>,
+}
 
 /// Every user, by name.
 pub async fn users(fanfare: &Fanfare) -> anyhow::Result<Vec<User>> {
@@ -73,15 +81,34 @@ pub async fn revoke_sign_ins(fanfare: &Fanfare, name: &str) -> anyhow::Result<Us
     change.commit("user.revoke_sign_ins", (), ()).await
 }
 
-pub async fn remove_user(fanfare: &Fanfare, name: &str) -> anyhow::Result<User> {
+pub async fn remove_user(fanfare: &Fanfare, name: &str) -> anyhow::Result<RemovedUser> {
+    let keys = fanfare.store.keys().await?;
     let mut change = Change::begin(fanfare, name).await?;
     change.keep_an_admin()?;
     change.tx.remove_user(change.user.id).await?;
     let role = change.user.role;
-    change.commit("user.remove", role, ()).await
+    let user = change.commit("user.remove", role, ()).await?;
+    Ok(RemovedUser { keys: user.keys_among(&keys), user })
+}
+
+impl RemovedUser {
+    pub fn describe(&self) -> String {
+        let removed = format!("Removed {} ({}).", self.user.name, self.user.role);
+        match self.keys.join(", ").as_str() {
+            "" => removed,
+            keys => {
+                format!("{removed} The API keys that they made keep working until they are revoked: {keys}.")
+            }
+        }
+    }
 }
 
 impl User {
+    /// The names of those that this user made.
+    pub fn keys_among(&self, keys: &[Key]) -> Vec<String> {
+        keys.iter().filter(|key| key.created_by == self.name).map(|key| key.name.clone()).collect()
+    }
+
     pub(super) fn subject(&self) -> String {
         format!("user {}", self.name)
     }

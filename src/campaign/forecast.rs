@@ -64,14 +64,28 @@ fn seconds_with_ramp(seconds: f64, ramp_up: f64) -> f64 {
     ramp_up * ((0.01 + 1.8 * seconds / ramp_up).sqrt() - 0.1) / 0.9
 }
 
-/// The rate over time, for a chart.
+/// The rate over time, for a chart. It is zero throughout a pause, or any other time without sending.
 pub async fn progress(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Vec<Point>> {
-    let samples = fanfare.store.samples(id).await?;
-    let point = |[(before, had), (at, sent)]: &[(Time, i64); 2]| Point {
-        at: *at,
-        rate: (sent - had).max(0) as f64 / at.since(*before).as_secs_f64(),
-    };
-    Ok(samples.array_windows().map(point).collect())
+    let started_at = super::report::find(fanfare, id).await?.status.started_at.unwrap_or_default();
+    let mut points = Vec::new();
+    for &[(before, had), (at, sent)] in fanfare.store.samples(id).await?.array_windows() {
+        let point =
+            |at: Time| Point { at, rate: (sent - had).max(0) as f64 / at.since(before).as_secs_f64() };
+        if at.since(before) > 3 * sample_interval(at.since(started_at)) {
+            // Any sending after this would have left a sample.
+            let stopped_at = before + sample_interval(before.since(started_at));
+            let idle = [stopped_at + Duration::from_millis(1), at].map(|at| Point { at, rate: 0.0 });
+            points.push(point(stopped_at));
+            points.extend(idle);
+        } else {
+            points.push(point(at));
+        }
+    }
+    Ok(points)
+}
+
+fn sample_interval(age: Duration) -> Duration {
+    Duration::from_secs((age.as_secs() / SAMPLES).next_power_of_two())
 }
 
 impl Locked {
@@ -80,7 +94,7 @@ impl Locked {
         let status = &mut self.campaign.status;
         let counts = self.campaign.counts;
         let age = self.now.since(status.started_at.unwrap_or(self.now));
-        let interval = 1000 * (age.as_secs() / SAMPLES).next_power_of_two() as i64;
+        let interval = sample_interval(age).as_millis() as i64;
         if self.now.0 / interval > status.sampled_at.0 / interval {
             status.sampled_at = self.now;
             self.tx

@@ -45,6 +45,7 @@ pub use self::{
     report::{CampaignReport, list, list_briefly, show},
     retry::{Retried, Retry, retry},
     schedule::{Outlook, Schedule, Speed, Timing, schedule, unschedule},
-    test_send::{TestAnswer, TestTarget, test},
+    template::split_places,
+    test_send::{MAIN_LANGUAGE, TestAnswer, TestTarget, Tested, recall_test, test},
     view::{CampaignView, RetriedView},
 };

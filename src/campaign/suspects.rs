@@ -12,7 +12,7 @@ use crate::{
     model::{
         CampaignId, DeadToken, Delivery,
         DeliveryState::{Failed, Unconfirmed},
-        DeviceId, of_device,
+        DeviceId, Hold, of_device,
     },
 };
 
@@ -51,6 +51,7 @@ impl Locked {
              retired. The last refusal was {}",
             last.outcome.reason.as_deref().unwrap_or_default()
         );
+        let reason = Hold::of_set_up(&reason);
         self.tx.add_hold(id, provider, &reason, Some((fingerprint, last.outcome.version))).await?;
         Ok(Some(reason))
     }

@@ -124,6 +124,19 @@ impl Piece {
     }
 }
 
+/// A text as it is written, in stretches that each have the place that follows them, braces included.
+pub fn split_places(text: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest.take()?;
+        let split =
+            text.find("{{").and_then(|start| Some((start, split_outside_quotes(&text[start..], "}}")?.1)));
+        let Some((start, after)) = split else { return Some((text, None)) };
+        rest = Some(after);
+        Some((&text[..start], Some(&text[start..text.len() - after.len()])))
+    })
+}
+
 fn next_part(text: &str) -> (&str, Option<&str>) {
     split_outside_quotes(text, "|").map_or((text.trim(), None), |(part, rest)| (part.trim(), Some(rest)))
 }

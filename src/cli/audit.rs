@@ -28,7 +28,7 @@ pub struct FilterArgs {
     /// Only what this user, key:NAME or system:NAME did
     #[arg(long)]
     actor: Option<String>,
-    /// Only this action, such as campaign.pause, or this family, such as campaign
+    /// Only this action, such as campaign.pause, or a part of it, such as campaign or pause
     #[arg(long)]
     action: Option<String>,
     /// Only what was done to this, such as "campaign 7"

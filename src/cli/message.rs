@@ -61,7 +61,7 @@ pub async fn show(global: &Global, fanfare: &Fanfare, id: &str) -> anyhow::Resul
     global.print(&message::find(fanfare, global.app.as_deref(), id).await?, describe)
 }
 
-fn describe(Message { id, to, state, deliveries, .. }: &Message) -> String {
+pub fn describe(Message { id, to, state, deliveries, .. }: &Message) -> String {
     let lines = deliveries.iter().map(|delivery| {
         let reason = delivery.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         format!("\n  {} {}{reason}", delivery.provider, delivery.state)

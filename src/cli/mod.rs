@@ -8,6 +8,7 @@ mod job;
 mod key;
 mod list;
 mod logging;
+mod look_up;
 mod manual;
 mod message;
 mod rules;
@@ -89,6 +90,8 @@ enum Command {
     Send(message::Send),
     /// Show what became of a single message
     Message { id: String },
+    /// Show a number's devices, its opt-out and what it was sent
+    LookUp { number: String },
     /// Keep the numbers that get no promotions
     #[command(subcommand)]
     OptOut(rules::OptOutCommand),
@@ -173,6 +176,7 @@ impl Command {
             Self::Manual { folder } => manual::pages(&folder),
             Self::Send(send) => send.run(global, &global.open().await?).await,
             Self::Message { id } => message::show(global, &global.open().await?, &id).await,
+            Self::LookUp { number } => look_up::run(global, &global.open().await?, &number).await,
             Self::OptOut(command) => command.run(global, &global.open().await?).await,
             Self::TestPhone(command) => command.run(global, &global.open().await?).await,
             Self::Job(command) => command.run(global, &global.open().await?).await,

@@ -111,11 +111,16 @@ pub fn example(Example { msisdn, content, reason }: &Example) -> String {
     format!("{msisdn}\n{}{}\n\n", text.or(reason.clone()).unwrap_or_default(), link.unwrap_or_default())
 }
 
-pub fn test_answer(TestAnswer { to, provider, reason, status, body, .. }: &TestAnswer) -> String {
+pub fn test_answer(TestAnswer { to, provider, state, reason, status, body, .. }: &TestAnswer) -> String {
     let to = to.map(|to| format!(" to {to}")).unwrap_or_default();
     let response =
         status.zip(body.as_ref()).map(|(status, body)| format!("HTTP {status}\n{}\n", body.trim_end()));
-    format!("{provider}{to}: {}\n{}\n", reason.as_deref().unwrap_or("accepted"), response.unwrap_or_default())
+    format!("{provider}{to}: {}\n{}\n", outcome(state, reason.as_deref()), response.unwrap_or_default())
+}
+
+/// A state, with its reason if it has one.
+pub fn outcome(state: impl std::fmt::Display, reason: Option<&str>) -> String {
+    reason.map_or_else(|| state.to_string(), |reason| format!("{state}: {reason}"))
 }
 
 fn number(count: i64) -> String {

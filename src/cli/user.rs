@@ -64,7 +64,10 @@ impl Command {
             Self::Password { name, password } => {
                 (access::set_password(fanfare, &name, &password.read()?).await?, "Changed the password of")
             }
-            Self::Remove { name } => (access::remove_user(fanfare, &name).await?, "Removed"),
+            Self::Remove { name } => {
+                return global
+                    .print(&access::remove_user(fanfare, &name).await?, access::RemovedUser::describe);
+            }
             Self::SignOut { name } => (access::revoke_sign_ins(fanfare, &name).await?, "Signed out"),
         };
         global.print(&user, |user| format!("{done} {} ({}).", user.name, user.role))

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Time;
+use super::{CampaignId, Time};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct AuditEntry {
@@ -17,6 +17,13 @@ pub struct AuditEntry {
     pub new: Recorded,
 }
 
+impl AuditEntry {
+    /// Its subject, if that is a campaign.
+    pub fn campaign(&self) -> Option<CampaignId> {
+        self.subject.strip_prefix("campaign ")?.parse().ok().map(CampaignId)
+    }
+}
+
 /// A value before or after a change, or null.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Recorded(pub serde_json::Value);
@@ -28,7 +35,8 @@ impl std::fmt::Display for Recorded {
     }
 }
 
-/// Which entries to read. The default is all of them.
+/// Which entries to read. The default is all of them. A text matches in any letter case, from the start of
+/// any word.
 #[derive(Clone, Debug, Default)]
 pub struct AuditFilter {
     pub actor: Option<String>,

@@ -57,3 +57,5 @@ impl Message {
 pub const CODE_PRIORITY: i16 = i16::MAX;
 /// Why a message that waited too long has failed.
 pub const MESSAGE_EXPIRED: &str = "its lifetime passed before it could be sent";
+/// Why a promotion is waiting. It is worked out when the message is read, and not stored.
+pub const MESSAGE_PAUSED: &str = "everything is paused, and it waits until that is lifted";

@@ -18,6 +18,7 @@ mod remedy;
 mod rules;
 mod stages;
 mod status;
+mod test_send;
 mod time;
 
 pub use fanfare_providers::Provider;
@@ -25,5 +26,5 @@ pub use fanfare_reader::Msisdn;
 
 pub use self::{
     access::*, audit::*, batch::*, campaign::*, delivery::*, device::*, ids::*, limits::*, list::*,
-    message::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*, time::*,
+    message::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*, test_send::*, time::*,
 };

@@ -130,6 +130,16 @@ impl Trouble {
     }
 }
 
+impl Hold {
+    /// The cause of a hold that the keys or the settings may be to blame for, with how a mend takes effect.
+    pub fn of_set_up(cause: &str) -> String {
+        format!(
+            "{}. Resuming reads the key files again; other settings need `systemctl reload fanfare` first",
+            cause.trim_end_matches('.')
+        )
+    }
+}
+
 impl Explain for Hold {
     fn explain(&self, wording: Wording) -> String {
         let Some(campaign) = self.refusals_of else { return self.cause.clone() };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Msisdn, Reason, Refusal, Time};
+use super::{Msisdn, Provider, Reason, Refusal, Time};
 
 /// The lowest rate is one a second, so a longer gap than this was not slow sending.
 const LONGEST_GAP: Duration = Duration::from_secs(60);
@@ -97,6 +97,11 @@ impl Status {
 
     pub fn waits_for_resume_all(&self) -> bool {
         self.reason == Some(Reason::AllPaused)
+    }
+
+    /// Whether its reason says what is wrong with a provider.
+    pub fn tells_of(&self, provider: &Provider) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.trouble_at(*provider).is_some())
     }
 
     pub fn enter(&mut self, state: State, reason: Option<Reason>, now: Time) {

@@ -16,8 +16,9 @@ const ENTRIES_PER_PAGE: usize = 1000;
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct AuditQuery {
+    /// Such as `amna`. Like the next two, it matches in any letter case, from the start of any word.
     pub actor: Option<String>,
-    /// One action, such as `campaign.pause`, or a family, such as `campaign`.
+    /// One action, such as `campaign.pause`, or a part of it, such as `campaign` or `pause`.
     pub action: Option<String>,
     /// Such as `campaign 7`.
     pub subject: Option<String>,

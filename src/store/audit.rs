@@ -6,6 +6,25 @@ use crate::{
     model::{AuditEntry, AuditFilter},
 };
 
+/// Shorter than this, a filter would match too much as the start of a word.
+const SHORTEST_START: usize = 3;
+
+/// Text in lower case, with spaces between its words and around them.
+macro_rules! words {
+    ($text:literal) => {
+        concat!("(' ' || lower(replace(replace(replace(", $text, ", '.', ' '), '_', ' '), ':', ' ')) || ' ')")
+    };
+}
+
+/// A pattern for `words!` that finds the typed words in a row. The last may be cut short, unless it ends in a
+/// digit: `campaign 1` is not `campaign 12`.
+fn pattern(typed: Option<&str>) -> Option<String> {
+    let typed = typed?.replace(['.', '_', ':'], " ").replace('!', "!!").replace('%', "!%");
+    let words = Vec::from_iter(typed.split_whitespace()).join(" ");
+    let is_whole = words.chars().last()?.is_ascii_digit() || words.len() < SHORTEST_START;
+    Some(format!("% {words}{}%", if is_whole { " " } else { "" }))
+}
+
 impl Store {
     /// Walks the primary key backwards from `before`.
     pub async fn audit_entries(
@@ -15,15 +34,23 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<AuditEntry>> {
         sql!(
-            "SELECT * FROM audit
-             WHERE id < $1 AND ($2 IS NULL OR actor = $2) AND ($3 IS NULL OR subject = $3)
-               AND ($4 IS NULL OR action = $4 OR substr(action, 1, length($4) + 1) = $4 || '.')
-               AND at >= $5 AND at < $6
-             ORDER BY id DESC LIMIT $7",
+            concat!(
+                "SELECT * FROM audit WHERE id < $1 AND at >= $5 AND at < $6
+                 AND ($2 IS NULL OR ",
+                words!("actor"),
+                " LIKE lower($2) ESCAPE '!')
+                 AND ($3 IS NULL OR ",
+                words!("subject"),
+                " LIKE lower($3) ESCAPE '!')
+                 AND ($4 IS NULL OR ",
+                words!("action"),
+                " LIKE lower($4) ESCAPE '!')
+                 ORDER BY id DESC LIMIT $7"
+            ),
             before.unwrap_or(i64::MAX),
-            filter.actor.clone(),
-            filter.subject.clone(),
-            filter.action.clone(),
+            pattern(filter.actor.as_deref()),
+            pattern(filter.subject.as_deref()),
+            pattern(filter.action.as_deref()),
             filter.since.unwrap_or(Time(i64::MIN)),
             filter.until.unwrap_or(Time(i64::MAX)),
             limit

@@ -19,6 +19,7 @@ pub enum Unwanted {
     OfUpload(UploadId),
     CapUsesBefore(Time),
     MessagesBefore(Time),
+    TestSendsBefore(Time),
     JobsEndedBefore(Time),
 }
 
@@ -63,6 +64,7 @@ const UPLOAD_PARTS: Table = Table { most_rows: FEW, ..table!("upload_parts", "st
 const UPLOAD: Table = table!("uploads", "id", "id = $1");
 const CAP_USES: Table = table!("cap_uses", "msisdn", "$1 IS NOT NULL", only "at < $1");
 const MESSAGES: Table = table!("messages", "id", "$1 IS NOT NULL", only "created_at < $1");
+const TEST_SENDS: Table = table!("test_sends", "id", "$1 IS NOT NULL", only "at < $1");
 const JOBS: Table = table!("jobs", "id", "$1 IS NOT NULL AND ended_at IS NOT NULL", only "ended_at < $1");
 
 impl Store {
@@ -73,10 +75,14 @@ impl Store {
             Unwanted::OfUpload(id) => (id.0, &[UPLOAD_PARTS, UPLOAD]),
             Unwanted::CapUsesBefore(time) => (time.0, &[CAP_USES]),
             Unwanted::MessagesBefore(time) => (time.0, &[MESSAGES]),
+            Unwanted::TestSendsBefore(time) => (time.0, &[TEST_SENDS]),
             Unwanted::JobsEndedBefore(time) => (time.0, &[JOBS]),
         };
         // Their ids follow their times, which spares them an index: a step that finds nothing old is the last.
-        let is_in_time_order = matches!(rows, Unwanted::MessagesBefore(_) | Unwanted::JobsEndedBefore(_));
+        let is_in_time_order = matches!(
+            rows,
+            Unwanted::MessagesBefore(_) | Unwanted::TestSendsBefore(_) | Unwanted::JobsEndedBefore(_)
+        );
         let mut bulk = Bulk::new(self);
         for table in tables {
             let mut after = i64::MIN;

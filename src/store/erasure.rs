@@ -42,12 +42,13 @@ macro_rules! number_table {
 }
 
 /// Whoever has anything to erase is in one of these. Every device is in the index of tokens.
-pub const NUMBER_TABLES: [NumberTable; 5] = [
+pub const NUMBER_TABLES: [NumberTable; 6] = [
     number_table!("token_index", "hash"),
     number_table!("recipients", "list_id"),
     number_table!("messages"),
     number_table!("cap_uses"),
     number_table!("test_phones"),
+    number_table!("test_sends"),
 ];
 
 impl Store {

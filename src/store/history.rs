@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Result, Store, Tx, query::json, sql};
 use crate::{
     Msisdn, Provider, Time,
-    model::{CampaignId, Content, ImportSummary},
+    model::{CampaignId, Content, ImportSummary, State},
 };
 
 /// A campaign whose list has a certain number.
@@ -14,6 +14,8 @@ pub struct Listing {
     pub campaign: CampaignId,
     pub app: String,
     pub version: i64,
+    /// As it concerns those who are waiting, whom a retry of the failures leaves alone.
+    pub state: State,
     /// The number's cells, as JSON.
     pub cells: String,
     pub summary: ImportSummary,
@@ -24,10 +26,11 @@ impl Store {
         // One probe of the recipients' key for each campaign.
         sql!(
             "SELECT * FROM (
-                 SELECT id AS campaign, app, version, (SELECT sum FROM lists WHERE id = list_id) AS summary,
+                 SELECT id AS campaign, app, version, COALESCE(returns_to, state) AS state,
+                     (SELECT sum FROM lists WHERE id = list_id) AS summary,
                      (SELECT COALESCE(cells, '[]') FROM recipients
                       WHERE list_id = campaigns.list_id AND msisdn = $1) AS cells
-                 FROM campaigns WHERE started_at IS NOT NULL) AS started
+                 FROM campaigns WHERE started_at IS NOT NULL AND pruned_at IS NULL) AS started
              WHERE cells IS NOT NULL ORDER BY campaign DESC LIMIT $2",
             msisdn,
             limit
@@ -46,6 +49,18 @@ impl Store {
         .all(self)
         .await?;
         Ok(rows.into_iter().map(|(id, version, content)| ((id, version), content)).collect())
+    }
+
+    /// The present titles of those of these campaigns that exist.
+    pub async fn titles(&self, campaigns: &[CampaignId]) -> Result<HashMap<CampaignId, String>> {
+        let rows: Vec<(_, Content)> = sql!(
+            "SELECT id, content FROM campaigns JOIN contents ON campaign_id = id AND contents.version = campaigns.version
+             WHERE id IN (SELECT CAST(value AS BIGINT) FROM json_each($1))",
+            json(&campaigns)
+        )
+        .all(self)
+        .await?;
+        Ok(rows.into_iter().map(|(id, content)| (id, content.title)).collect())
     }
 
     pub async fn samples(&self, id: CampaignId) -> Result<Vec<(Time, i64)>> {

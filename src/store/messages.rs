@@ -13,8 +13,8 @@ use super::{
 use crate::{
     Msisdn, Provider, Time,
     model::{
-        CheckedMessage, Content, DeadToken, DeliveryState, DeviceId, MESSAGE_EXPIRED, Message,
-        MessageDelivery, MessageId, PendingDelivery, RuleSet, job::WorkerId,
+        CheckedMessage, Content, DeadToken, DeliveryState, DeviceId, MESSAGE_EXPIRED, MESSAGE_PAUSED,
+        Message, MessageDelivery, MessageId, PendingDelivery, RuleSet, job::WorkerId,
     },
 };
 
@@ -119,6 +119,7 @@ struct MessageRow {
     reason: Option<String>,
     request_id: Option<String>,
     at: Option<Time>,
+    is_paused: Option<bool>,
 }
 
 /// The messages whose ids `$chosen` selects, newest first, with their deliveries.
@@ -126,7 +127,8 @@ macro_rules! messages {
     ($chosen:literal) => {
         concat!(
             "SELECT m.app, m.key, msisdn, m.type, created_at, device_id, provider, state, attempts, reason,
-                 request_id, at
+                 request_id, at,
+                 state = 'waiting' AND worker IS NULL AND is_pausable AND (SELECT all_paused FROM controls) AS is_paused
              FROM messages AS m LEFT JOIN message_deliveries ON message_id = m.id WHERE m.id IN (",
             $chosen,
             ") ORDER BY m.id DESC, device_id"
@@ -152,6 +154,7 @@ async fn fetch(query: Query, store: &Store) -> Result<Vec<Message>> {
         if let (Some(message), Some(device), Some(Text(provider)), Some(state), Some(attempts), Some(at)) =
             (messages.last_mut(), row.device_id, row.provider, row.state, row.attempts, row.at)
         {
+            let reason = if row.is_paused == Some(true) { Some(MESSAGE_PAUSED.into()) } else { reason };
             message.add(MessageDelivery { device, provider, state, attempts, reason, request_id, at });
         }
     }

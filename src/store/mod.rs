@@ -30,6 +30,7 @@ mod restore;
 mod retention;
 mod rewind;
 mod rules;
+mod test_sends;
 mod uploads;
 mod wakeups;
 mod witness;
@@ -50,6 +51,7 @@ pub use self::{
     disk::is_disk_refusing,
     erasure::{ErasureRecord, NUMBER_TABLES},
     group_commit::{GroupCommit, Writer},
+    history::Listing,
     jobs::Leased,
     messages::{MessageClaim, MessageOutcome, QueuedMessage},
     pools::Side,

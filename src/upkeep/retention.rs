@@ -17,6 +17,7 @@ pub async fn is_due(fanfare: &Fanfare) -> anyhow::Result<bool> {
     let cutoff = cutoff(fanfare);
     Ok(!store.campaigns_to_prune(cutoff).await?.is_empty()
         || store.has_messages_before(cutoff).await?
+        || store.has_test_sends_before(cutoff).await?
         || !store.lists_to_prune().await?.is_empty()
         || store.has_jobs_ended_before(cutoff).await?)
 }
@@ -41,5 +42,6 @@ pub async fn prune(fanfare: &Fanfare) -> anyhow::Result<()> {
         }
     }
     store.delete_in_batches(Unwanted::MessagesBefore(cutoff)).await?;
+    store.delete_in_batches(Unwanted::TestSendsBefore(cutoff)).await?;
     Ok(store.delete_in_batches(Unwanted::JobsEndedBefore(cutoff)).await?)
 }

@@ -5,11 +5,12 @@ use axum::{
     extract::FromRequestParts,
     http::{HeaderMap, StatusCode, header::AUTHORIZATION, request::Parts},
 };
+use strum::VariantArray;
 
 use super::{Problem, Result, Web, visitor};
 use crate::{
     Fanfare, access,
-    model::{Permission, Scope, User},
+    model::{Permission, Role, Scope, User},
 };
 
 #[derive(Clone)]
@@ -25,6 +26,18 @@ impl Caller {
     pub fn may(&self, permission: Permission) -> bool {
         self.user.as_ref().is_some_and(|user| user.role.may(permission))
             || self.scope.is_some_and(|scope| scope.may(permission))
+    }
+
+    /// The refusal for a permission that they lack, which names the roles or the scopes that have it.
+    pub(super) fn lacks(&self, permission: Permission) -> Problem {
+        let (what, names): (_, Vec<_>) = if self.user.is_some() {
+            let roles = Role::VARIANTS.iter().filter(|role| role.may(permission));
+            ("the role", roles.map(|role| format!("`{role}`")).collect())
+        } else {
+            let scopes = Scope::VARIANTS.iter().filter(|scope| scope.may(permission));
+            ("a key with the scope", scopes.map(|scope| format!("`{scope}`")).collect())
+        };
+        Problem::new(StatusCode::FORBIDDEN, format!("this needs {what} {}", names.join(" or ")))
     }
 
     /// The user, for what only a person may do.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::{
     Router,
     extract::{DefaultBodyLimit, Request},
-    http::{HeaderName, HeaderValue, StatusCode, header::*},
+    http::{HeaderName, HeaderValue, Method, StatusCode, header::*},
     middleware::{Next, from_fn, map_response},
     response::{IntoResponse, Response},
 };
@@ -49,11 +49,14 @@ pub fn around(router: Router) -> Router {
 
 /// Gives every error one form, axum's own included: problem+json in the API, and a page in a browser.
 async fn explain(request: Request, next: Next) -> Response {
-    let is_api = api::owns(request.uri());
-    let accept = request.headers().get(ACCEPT).and_then(|types| types.to_str().ok());
-    let wants_page = !is_api && accept.is_some_and(|types| types.contains("text/html"));
+    let is_api = api::owns(request.uri().path());
+    let wants_page = !is_api && pages::detour::is_navigation(&request);
+    let opened = (wants_page && request.method() == Method::GET).then(|| request.uri().clone());
 
     let response = next.run(request).await;
+    if let Some(address) = opened.filter(|_| response.status() == StatusCode::METHOD_NOT_ALLOWED) {
+        return pages::detour::to_page_of_form(&address);
+    }
     let is_error = response.status().is_client_error() || response.status().is_server_error();
     let is_page =
         response.headers().get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
@@ -63,8 +66,9 @@ async fn explain(request: Request, next: Next) -> Response {
     let (mut head, body) = response.into_parts();
     let problem = match head.extensions.remove::<Problem>() {
         Some(problem) => problem,
-        None => Problem::of_rejection(head.status, body).await,
+        None => Problem::of_rejection(head.status, body, is_api).await,
     };
+    head.status = problem.status;
     let (explained, body) =
         if is_api { problem.into_response() } else { pages::explain(&problem) }.into_parts();
     head.headers.remove(CONTENT_LENGTH);

@@ -68,10 +68,15 @@ impl Problem {
     }
 
     /// One of axum's own refusals, which come as plain text or with no body.
-    pub(super) async fn of_rejection(status: StatusCode, body: Body) -> Self {
+    pub(super) async fn of_rejection(status: StatusCode, body: Body, is_api: bool) -> Self {
         let text = to_bytes(body, 4096).await.unwrap_or_default();
+        let nothing_here = || Self::new(StatusCode::NOT_FOUND, "there is nothing at this address");
+        // Axum's own words for it name Rust's types.
+        let is_bad_path = text.starts_with(b"Invalid URL");
         match status {
-            StatusCode::NOT_FOUND => Self::new(status, "there is nothing at this address"),
+            _ if is_bad_path && is_api => Self::new(status, "an id or a name in the address is malformed"),
+            _ if is_bad_path => nothing_here(),
+            StatusCode::NOT_FOUND => nothing_here(),
             StatusCode::METHOD_NOT_ALLOWED => Self::new(status, "this address does not take that method"),
             _ => Self::new(status, String::from_utf8_lossy(&text)),
         }

@@ -7,13 +7,13 @@ use axum::{
     extract::{Request, State},
     handler::Handler,
     http::{Method, StatusCode},
-    middleware::{Next, from_fn_with_state},
-    response::{IntoResponse, Redirect, Response},
+    middleware::{Next, from_fn, from_fn_with_state},
+    response::Response,
     routing::{self, MethodRouter},
 };
 use tower_http::timeout::RequestBodyDeadlineLayer;
 
-use super::{Caller, Problem, Result, Web, api};
+use super::{Caller, Problem, Result, Web, api, pages};
 use crate::model::Permission;
 
 /// A stranger cannot hold a connection by sending a body a byte at a time.
@@ -73,7 +73,9 @@ impl Routes {
                 Rule::Public => handler.route_layer(RequestBodyDeadlineLayer::new(PUBLIC_BODY_TIME)),
                 _ => handler.route_layer(from_fn_with_state((web.clone(), rule), admit)),
             };
-            router.route(&path, guarded)
+            let carried =
+                if api::owns(&path) { guarded } else { guarded.route_layer(from_fn(pages::flash::carry)) };
+            router.route(&path, carried)
         });
         router.with_state(web)
     }
@@ -85,9 +87,7 @@ impl Rule {
             Self::Public => Ok(()),
             Self::SignedIn => caller.signed_in().map(drop),
             Self::Needs(permission) if caller.may(permission) => Ok(()),
-            Self::Needs(permission) => {
-                Err(Problem::new(StatusCode::FORBIDDEN, format!("this needs the permission `{permission}`")))
-            }
+            Self::Needs(permission) => Err(caller.lacks(permission)),
             Self::UserWith(permission) => {
                 Self::SignedIn.check(caller).and(Self::Needs(permission).check(caller))
             }
@@ -97,16 +97,16 @@ impl Rule {
 
 /// Runs before the handler's extractors, so no body is read for a caller who is turned away.
 async fn admit(State((web, rule)): State<(Web, Rule)>, mut request: Request, next: Next) -> Result<Response> {
-    let is_api = api::owns(request.uri());
+    let is_api = api::owns(request.uri().path());
     match Caller::identify(&web, request.headers(), is_api).await? {
         Some(caller) => {
             rule.check(&caller)?;
             request.extensions_mut().insert(caller);
             Ok(next.run(request).await)
         }
-        None if is_api => {
+        None if is_api && !pages::detour::is_from_a_page(&request) => {
             Err(Problem::new(StatusCode::UNAUTHORIZED, "send a valid key as `Authorization: Bearer KEY`"))
         }
-        None => Ok(Redirect::to("/sign-in").into_response()),
+        None => Ok(pages::detour::to_sign_in(&request)),
     }
 }

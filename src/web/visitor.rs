@@ -24,7 +24,6 @@ pub type SetCookie = [(HeaderName, String); 1];
 pub struct Visitor {
     pub fanfare: Fanfare,
     address: IpAddr,
-    /// Whether the browser reached us over TLS, which a proxy has taken off.
     is_secure: bool,
     secret: Option<String>,
 }
@@ -56,10 +55,20 @@ impl Visitor {
 
 /// The secret of the browser's sign-in.
 pub fn cookie(headers: &HeaderMap) -> Option<String> {
+    cookie_named(headers, COOKIE_NAME)
+}
+
+pub fn cookie_named(headers: &HeaderMap, name: &str) -> Option<String> {
     // Another site on this host may have set a cookie that is not ASCII.
     let lines = headers.get_all(COOKIE).into_iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    let ours = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == COOKIE_NAME);
+    let ours = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name);
     ours.map(|cookie| cookie.value().to_owned())
+}
+
+/// Whether the browser reached us over TLS, which a proxy has taken off.
+pub fn is_secure(headers: &HeaderMap) -> bool {
+    let says_https = |name: &str| headers.get(name).is_some_and(|it| it.as_bytes().starts_with(b"https"));
+    says_https(ORIGIN.as_str()) || says_https("x-forwarded-proto")
 }
 
 /// The address that a proxy on this machine or a private network vouches for, or else the peer's own.
@@ -80,11 +89,10 @@ impl FromRequestParts<Web> for Visitor {
 
     async fn from_request_parts(Parts { headers, extensions, .. }: &mut Parts, web: &Web) -> Result<Self> {
         let ConnectInfo::<SocketAddr>(peer) = extensions.get().context("the request has no peer")?;
-        let says_https = |name: &str| headers.get(name).is_some_and(|it| it.as_bytes().starts_with(b"https"));
         Ok(Self {
             fanfare: web.fanfare(),
             address: address(peer.ip(), headers),
-            is_secure: says_https(ORIGIN.as_str()) || says_https("x-forwarded-proto"),
+            is_secure: is_secure(headers),
             secret: cookie(headers),
         })
     }

@@ -18,6 +18,7 @@ mod jobs;
 mod layers;
 mod lists;
 mod load;
+mod look_up;
 mod messages;
 mod pacing;
 mod packaging;

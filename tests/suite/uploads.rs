@@ -67,7 +67,10 @@ async fn an_ambiguous_upload_is_settled_without_uploading_again(db: Db) {
     assert_eq!((copy.list_id, copy.counts.waiting), (list.id, 3));
     let number = number::look_up(fanfare, Population::number(1)).await.unwrap();
     let [sent] = &number.campaigns[..] else { panic!("{:?}", number.campaigns) };
-    assert_eq!((sent.state, &sent.deliveries[0].content), (DeliveryState::Accepted, &Some(copy.content)));
+    assert_eq!(
+        (sent.state, &sent.deliveries[0].content),
+        (number::Standing::Own(DeliveryState::Accepted), &Some(copy.content))
+    );
     assert!(campaign::health::providers(fanfare, Remedy::plainly).await.unwrap()[0].last_worked_at.is_some());
 }
 

@@ -22,7 +22,7 @@ use crate::{
     audience::list,
     campaign::{self, CampaignReport, CampaignView, CompiledContent, NewCampaign, RetriedView, Retry},
     jobs::Progress,
-    model::{Campaign, CampaignId, Content, Explain, State},
+    model::{Campaign, CampaignId, Content, DeliveryState, Explain, State},
 };
 
 #[derive(Subcommand)]
@@ -158,9 +158,14 @@ impl Command {
             }
             Self::Watch { id } => watch(fanfare, id).await?,
             Self::Test { id, target } => {
-                let answers = campaign::test(fanfare, id, &target.into()).await?;
+                let answers = campaign::test(fanfare, id, &target.into()).await?.answers;
                 global.print(&answers, |answers| answers.iter().map(summary::test_answer).collect())?;
-                ensure!(answers.iter().all(|answer| answer.accepted), "a test message was not accepted");
+                let any = |state| answers.iter().any(|answer| answer.state == state);
+                ensure!(!any(DeliveryState::Failed), "a test message was not accepted");
+                ensure!(
+                    !any(DeliveryState::Unconfirmed),
+                    "it is not known whether a test message was accepted"
+                );
                 return Ok(());
             }
             Self::Schedule { id, schedule } => campaign::schedule(fanfare, id, &schedule.read()?).await?,

@@ -70,6 +70,9 @@ pub struct TestArgs {
     /// The token's provider: fcm, huawei or apns
     #[arg(long, requires = "token")]
     provider: Option<Provider>,
+    /// Send this translation, or `main` for the main text [default: as the list says]
+    #[arg(long)]
+    language: Option<String>,
 }
 
 impl From<TimingArgs> for Timing {
@@ -85,8 +88,8 @@ impl ScheduleArgs {
 }
 
 impl From<TestArgs> for TestTarget {
-    fn from(TestArgs { to, token, provider }: TestArgs) -> Self {
-        Self { to, token, provider }
+    fn from(TestArgs { to, token, provider, language }: TestArgs) -> Self {
+        Self { to, token, provider, language }
     }
 }
 

@@ -13,7 +13,10 @@ use tokio::{sync::Mutex, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{Run, recorder::Request};
-use crate::send::lane::{Lane, Limiter};
+use crate::{
+    model::Hold,
+    send::lane::{Lane, Limiter},
+};
 
 /// How long sending goes on, refused throughout, in search of one acceptance.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(5);
@@ -73,7 +76,7 @@ impl LaneRun {
     }
 
     pub fn hold(&self, reason: &str) {
-        self.run.hold(self.lane.provider, reason, None);
+        self.run.hold(self.lane.provider, &Hold::of_set_up(reason), None);
     }
 
     pub fn accepted(&self) {
@@ -119,7 +122,7 @@ impl LaneRun {
             let reason = format!(
                 "nothing was accepted with this text and these keys, and devices were refused: {reason}"
             );
-            self.run.hold(self.lane.provider, &reason, Some(self.fingerprint.clone()));
+            self.run.hold(self.lane.provider, &Hold::of_set_up(&reason), Some(self.fingerprint.clone()));
             false
         };
         self.is_trusted(doubt) || self.stop.run_until_cancelled(deliberate).await == Some(true)

@@ -41,7 +41,10 @@ impl Remaining {
         }
         for provider in backlog.iter().map(|backlog| *backlog.provider) {
             if lane_runs.iter().all(|lane_run| lane_run.lane.provider != provider) {
-                let cause = format!("[apps.{}.{provider}] has left the settings; put it back", ours.app);
+                let cause = format!(
+                    "[apps.{}.{provider}] has left the settings; put it back, and run `systemctl reload fanfare`",
+                    ours.app
+                );
                 holds.insert(provider, Hold { cause, refusals_of: None });
             }
         }

@@ -74,6 +74,22 @@ impl Store {
         .await
     }
 
+    /// The campaigns that have expired since a time, or are done with a reason or with over a fifth of their
+    /// sends failed or unconfirmed.
+    pub async fn campaigns_ended_badly(&self, since: Time) -> Result<Vec<Campaign>> {
+        // Uses campaigns_by_end.
+        sql!(
+            campaigns!(
+                "WHERE ended_at >= $1 AND state <> 'cancelled'
+                 AND (state = 'expired' OR reason IS NOT NULL OR failed + unconfirmed > accepted / 4)
+                 ORDER BY ended_at DESC"
+            ),
+            since
+        )
+        .all(self)
+        .await
+    }
+
     pub async fn unrenderable(&self, id: CampaignId, version: i64) -> Result<Vec<Unrenderable>> {
         let stored: String =
             sql!("SELECT unfit FROM contents WHERE campaign_id = $1 AND version = $2", id, version)

@@ -117,6 +117,7 @@ async fn remove(fanfare: &Fanfare, number: Msisdn) -> anyhow::Result<Removed> {
     erasure.erased.rejected_rows = tx.blank_rejected_cells(&rejected).await?;
     // Last, because a claim that was under way at the start may have added one.
     tx.delete_cap_uses_of(number).await?;
+    tx.delete_test_sends_to(number).await?;
     tx.set_test_phone(number, false).await?;
     // By the new value a restore tells this from an erasure of the first release, which it cannot repeat.
     fanfare.audit(&mut tx, "number.erase", &format!("number {number:?}"), &erasure.erased, "erased").await?;

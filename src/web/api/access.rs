@@ -15,7 +15,7 @@ use super::{
     request::{Page, Paging},
 };
 use crate::{
-    access::{self, NewKey},
+    access::{self, NewKey, RemovedUser},
     model::{AuditEntry, Key, Permission::Administer, Role, Scope, User},
     observe::audit::{self, AuditQuery},
     web::{Caller, Result, Web},
@@ -98,8 +98,8 @@ async fn revoke_sign_ins(caller: Caller, Path(name): Path<String>) -> Result<Jso
 }
 
 /// Remove a user
-#[utoipa::path(delete, path = "/users/{name}", responses((status = OK, body = User)))]
-async fn remove_user(caller: Caller, Path(name): Path<String>) -> Result<Json<User>> {
+#[utoipa::path(delete, path = "/users/{name}", responses((status = OK, body = RemovedUser)))]
+async fn remove_user(caller: Caller, Path(name): Path<String>) -> Result<Json<RemovedUser>> {
     Ok(Json(access::remove_user(&caller.fanfare, &name).await?))
 }
 

@@ -169,7 +169,7 @@ async fn test_campaign(
     Path(id): Path<CampaignId>,
     Json(target): Json<TestTarget>,
 ) -> Result<Json<Vec<TestAnswer>>> {
-    Ok(Json(campaign::test(&caller.fanfare, id, &target).await?))
+    Ok(Json(campaign::test(&caller.fanfare, id, &target).await?.answers))
 }
 
 fn created(report: CampaignReport) -> Response {

@@ -14,8 +14,6 @@ mod messages;
 mod request;
 mod rules;
 
-use axum::http::Uri;
-
 use self::document::Api;
 use super::Routes;
 use crate::{
@@ -38,8 +36,8 @@ pub fn routes() -> Routes {
     })
 }
 
-pub fn owns(uri: &Uri) -> bool {
-    uri.path().starts_with("/api/")
+pub fn owns(path: &str) -> bool {
+    path.starts_with("/api/")
 }
 
 pub fn wording(remedy: &Remedy) -> String {

@@ -1,10 +1,15 @@
 //! Signing in and out, and a user's own password.
 
 use askama::Template;
-use axum::response::{IntoResponse, Redirect};
+use axum::{
+    Extension,
+    response::{IntoResponse, Redirect},
+};
 
 use super::{
-    answer::{Answer, go_to},
+    answer::{Answer, go_to_with},
+    detour,
+    flash::Flash,
     form::Form,
     frame::Frame,
 };
@@ -14,16 +19,17 @@ use crate::{access, web::Visitor};
 #[template(path = "sign_in.html")]
 struct SignIn<'a> {
     form: &'a Form,
+    notice: Option<&'a str>,
 }
 
-pub async fn sign_in_form(form: Form) -> Answer {
-    form.on(&SignIn { form: &form })
+pub async fn sign_in_form(flash: Option<Extension<Flash>>, form: Form) -> Answer {
+    form.on(&SignIn { form: &form, notice: flash.as_deref().and_then(Flash::notice) })
 }
 
 pub async fn sign_in(visitor: Visitor, form: Form) -> Answer {
     match visitor.sign_in(form.text("name"), form.text("password")).await {
-        Ok(cookie) => Ok((cookie, Redirect::to("/")).into_response()),
-        Err(error) => sign_in_form(form.refused(error)?).await,
+        Ok(cookie) => Ok((cookie, Redirect::to(detour::on_this_site(form.given("next")))).into_response()),
+        Err(error) => sign_in_form(None, form.refused(error)?).await,
     }
 }
 
@@ -44,7 +50,10 @@ pub async fn show(frame: Frame, form: Form) -> Answer {
 
 pub async fn change_password(frame: Frame, form: Form) -> Answer {
     match access::change_password(&frame, &frame.actor, form.text("current"), form.text("password")).await {
-        Ok(_) => go_to("/sign-in"),
+        Ok(_) => go_to_with(
+            "/sign-in",
+            Flash::Notice("Your password has been changed. Sign in with the new one.".into()),
+        ),
         Err(error) => show(frame, form.refused(error)?).await,
     }
 }

@@ -1,9 +1,12 @@
 //! The three ways in which a page answers: with itself, with another address, or with what went wrong.
 
 use askama::Template;
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::{
+    Extension,
+    response::{Html, IntoResponse, Redirect, Response},
+};
 
-use super::filters;
+use super::{filters, flash::Flash};
 use crate::web::{Problem, Result};
 
 pub type Answer = Result<Response>;
@@ -15,6 +18,11 @@ pub fn render(page: &impl Template) -> Answer {
 /// Ends a form that worked, so that reloading does not send it again.
 pub fn go_to(address: &str) -> Answer {
     Ok(Redirect::to(address).into_response())
+}
+
+/// The same, with a result for that page to show once.
+pub fn go_to_with(address: &str, flash: Flash) -> Answer {
+    Ok((Extension(flash), Redirect::to(address)).into_response())
 }
 
 #[derive(Template)]

@@ -12,7 +12,14 @@ pub async fn style() -> impl IntoResponse {
 }
 
 pub async fn script() -> impl IntoResponse {
-    asset("text/javascript; charset=utf-8", include_str!("../../../assets/fanfare.js"))
+    // They use nothing of each other's. Text is put back last, when whatever follows typing is listening.
+    let scripts = concat!(
+        include_str!("../../../assets/clicks.js"),
+        include_str!("../../../assets/fanfare.js"),
+        include_str!("../../../assets/places.js"),
+        include_str!("../../../assets/typed.js"),
+    );
+    asset("text/javascript; charset=utf-8", scripts)
 }
 
 pub async fn icon() -> impl IntoResponse {

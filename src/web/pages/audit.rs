@@ -1,18 +1,23 @@
-//! The audit log, filtered, with a link to the same entries as a file.
+//! The audit log, filtered, on a page or as a file.
+
+use std::collections::HashMap;
 
 use askama::Template;
+use axum::extract::State;
 use jiff::civil::Date;
 
 use super::{
     answer::Answer,
+    filters,
     form::Form,
     frame::Frame,
     paging::{self, ROWS},
 };
 use crate::{
     Refusal, Time,
-    model::{AuditEntry, AuditFilter},
+    model::{AuditEntry, AuditFilter, CampaignId},
     observe::audit,
+    web::Web,
 };
 
 #[derive(Template)]
@@ -20,16 +25,39 @@ use crate::{
 struct Log<'a> {
     frame: Frame,
     form: &'a Form,
-    filter: AuditFilter,
     entries: Vec<AuditEntry>,
+    titles: HashMap<CampaignId, String>,
     older: Option<String>,
 }
 
-pub async fn show(frame: Frame, form: Form) -> Answer {
+/// Export is a button of the filter's own form, so it takes whatever has been typed there.
+pub async fn show(frame: Frame, State(web): State<Web>, form: Form) -> Answer {
     let filter = filter(&frame, &form)?;
-    let entries = audit::list(&frame, &filter, paging::before(&form)?, ROWS).await?;
-    let older = paging::older(&frame, &entries, |entry| entry.id);
-    form.on(&Log { frame, form: &form, filter, entries, older })
+    if form.is_ticked("export") {
+        return Ok(web.download(&frame, audit::export(&frame, filter)));
+    }
+    let mut entries = audit::list(&frame, &filter, paging::before(&form)?, ROWS).await?;
+    let older = paging::older(&frame, &mut entries, |entry| entry.id);
+    let titles = frame.store.titles(&Vec::from_iter(entries.iter().filter_map(AuditEntry::campaign))).await?;
+    form.on(&Log { frame, form: &form, entries, titles, older })
+}
+
+impl Log<'_> {
+    fn title(&self, entry: &AuditEntry) -> Option<&String> {
+        self.titles.get(&entry.campaign()?)
+    }
+
+    /// The page that shows an entry's subject.
+    fn address(entry: &AuditEntry) -> Option<String> {
+        let (kind, name) = entry.subject.split_once(' ').unwrap_or((&entry.subject, ""));
+        match kind {
+            "campaign" | "job" => Some(format!("/{kind}s/{}", name.parse::<i64>().ok()?)),
+            "user" | "key" => Some(format!("/{kind}s")),
+            "app" => Some("/devices".into()),
+            "opt-outs" => Some("/opt-outs".into()),
+            _ => None,
+        }
+    }
 }
 
 /// The form has whole days in the configured zone, the last one included.

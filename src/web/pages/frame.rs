@@ -8,6 +8,7 @@ use axum::{
 };
 use jiff::Timestamp;
 
+use super::flash::Flash;
 use crate::{
     Fanfare, Time,
     model::Permission,
@@ -19,6 +20,8 @@ pub struct Frame {
     pub address: Uri,
     pub now: Time,
     pub all_paused: bool,
+    /// The result of the change that led here.
+    pub flash: Option<Flash>,
 }
 
 impl FromRequestParts<Web> for Frame {
@@ -28,7 +31,7 @@ impl FromRequestParts<Web> for Frame {
         let caller = Caller::from_request_parts(parts, web).await?;
         let all_paused = caller.fanfare.store.is_all_paused().await?;
         let now = caller.fanfare.store.now();
-        Ok(Self { caller, address: parts.uri.clone(), now, all_paused })
+        Ok(Self { caller, address: parts.uri.clone(), now, all_paused, flash: parts.extensions.remove() })
     }
 }
 
@@ -48,6 +51,10 @@ impl Frame {
 
     pub fn may_administer(&self) -> bool {
         self.caller.may(Permission::Administer)
+    }
+
+    pub fn notice(&self) -> Option<&str> {
+        self.flash.as_ref()?.notice()
     }
 
     /// Whether this page is the one at `path`, or lies below it.

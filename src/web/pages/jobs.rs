@@ -32,9 +32,9 @@ struct All {
 }
 
 pub async fn all(frame: Frame, query: Form) -> Answer {
-    let jobs = frame.jobs().list(None, paging::before(&query)?, ROWS).await?;
+    let mut jobs = frame.jobs().list(None, paging::before(&query)?, ROWS).await?;
     let queues = frame.jobs().queues().await?;
-    let older = paging::older(&frame, &jobs, |job| job.id);
+    let older = paging::older(&frame, &mut jobs, |job| job.id);
     render(&All { frame, jobs, queues, older })
 }
 

@@ -1,12 +1,13 @@
-//! API keys, for admins. A secret appears only in the answer to the form that made it.
+//! API keys, for admins. A secret appears once, after the form that made it.
 
 use askama::Template;
 use axum::extract::Path;
 use strum::{EnumMessage, VariantArray};
 
 use super::{
-    answer::{Answer, go_to},
+    answer::{Answer, go_to, go_to_with},
     filters,
+    flash::Flash,
     form::Form,
     frame::Frame,
 };
@@ -22,17 +23,16 @@ struct Keys<'a> {
     frame: Frame,
     form: &'a Form,
     keys: Vec<Key>,
-    new: Option<NewKey>,
 }
 
 pub async fn all(frame: Frame) -> Answer {
-    page(frame, Form::default(), None).await
+    page(frame, Form::default()).await
 }
 
 pub async fn add(frame: Frame, form: Form) -> Answer {
     match access::add_key(&frame, form.text("name"), form.needed("scope", "a scope")?).await {
-        Ok(new) => page(frame, Form::default(), Some(new)).await,
-        Err(error) => page(frame, form.refused(error)?, None).await,
+        Ok(NewKey { key, secret }) => go_to_with("/keys", Flash::NewKey { name: key.name, secret }),
+        Err(error) => page(frame, form.refused(error)?).await,
     }
 }
 
@@ -41,8 +41,8 @@ pub async fn revoke(caller: Caller, Path(name): Path<String>) -> Answer {
     go_to("/keys")
 }
 
-async fn page(frame: Frame, form: Form, new: Option<NewKey>) -> Answer {
-    form.on(&Keys { keys: access::keys(&frame).await?, frame, form: &form, new })
+async fn page(frame: Frame, form: Form) -> Answer {
+    form.on(&Keys { keys: access::keys(&frame).await?, frame, form: &form })
 }
 
 impl Keys<'_> {

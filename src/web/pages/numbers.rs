@@ -2,10 +2,16 @@
 
 use askama::Template;
 
-use super::{answer::Answer, filters, form::Form, frame::Frame};
+use super::{
+    answer::{Answer, go_to_with},
+    filters,
+    flash::Flash,
+    form::Form,
+    frame::Frame,
+};
 use crate::{
     rules::opt_out,
-    upkeep::number::{self, Number},
+    upkeep::number::{self, Number, Standing},
 };
 
 #[derive(Template)]
@@ -17,7 +23,10 @@ struct LookUp<'a> {
 }
 
 pub async fn form(frame: Frame) -> Answer {
-    page(frame, Form::default(), None)
+    match frame.flash.clone() {
+        Some(Flash::Number(number)) => look_up(frame, Form::default().with("number", number)).await,
+        _ => page(frame, Form::default(), None),
+    }
 }
 
 pub async fn look_up(frame: Frame, form: Form) -> Answer {
@@ -37,7 +46,7 @@ pub async fn set_opt_out(frame: Frame, form: Form) -> Answer {
     } else {
         opt_out::remove(&frame, msisdn).await?;
     }
-    look_up(frame, form).await
+    go_to_with("/numbers", Flash::Number(msisdn.to_string()))
 }
 
 fn page(frame: Frame, form: Form, number: Option<Number>) -> Answer {

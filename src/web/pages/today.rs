@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Time, campaign,
-    model::{Campaign, Explain, State},
+    model::{AfterQuiet, Campaign, Explain, Reason, State},
     web::Caller,
 };
 
@@ -26,33 +26,54 @@ struct Today {
     frame: Frame,
     attention: Vec<(Campaign, String)>,
     running: Vec<Campaign>,
-    scheduled: Vec<Campaign>,
+    /// Each with the time at which it is due, or will really be if quiet hours put that off.
+    scheduled: Vec<(Campaign, Option<Time>)>,
     latest: Vec<Campaign>,
 }
 
 pub async fn show(frame: Frame) -> Answer {
     let in_state = |state| campaign::list_briefly(&frame, Some(state), None, MOST_OF_A_STATE);
-    let (running, paused, mut scheduled, latest) = tokio::try_join!(
+    let (started, paused, scheduled, latest) = tokio::try_join!(
         in_state(State::Running),
         in_state(State::Paused),
         in_state(State::Scheduled),
         campaign::list_briefly(&frame, None, None, LATEST),
     )?;
-    scheduled.sort_by_key(|campaign| campaign.status.send_at);
-
-    let ended = latest.iter().filter(|campaign| campaign.status.state.has_ended());
-    let attention = (paused.iter().chain(&running).chain(&scheduled).chain(ended))
+    let ended = frame.store.campaigns_ended_badly(frame.now - STILL_NEWS).await?;
+    let attention = (paused.iter().chain(&started).chain(&scheduled).chain(&ended))
         .filter_map(|campaign| Some((campaign.clone(), worry(campaign, frame.now)?)))
         .collect();
+
+    let (blocked, running): (Vec<_>, _) =
+        started.into_iter().partition(|campaign| campaign.blocked_reason(&frame.config, frame.now).is_some());
+    let with_time = |campaign: Campaign| {
+        let at = campaign.quiet_until(&frame.config, frame.now).or(campaign.status.send_at);
+        (campaign, at)
+    };
+    let mut scheduled: Vec<_> = scheduled.into_iter().chain(blocked).map(with_time).collect();
+    scheduled.sort_by_key(|&(_, at)| at);
     render(&Today { frame, attention, running, scheduled, latest })
+}
+
+impl Today {
+    /// What a campaign waits for besides its time.
+    fn condition(campaign: &Campaign) -> Option<&'static str> {
+        match campaign.status.reason.as_ref()? {
+            Reason::AwaitsApproval => Some("once it is approved"),
+            Reason::NoZone => Some("once a time zone is set"),
+            Reason::QuietHours { then: AfterQuiet::HasExpired, .. } => {
+                Some("but it expires before quiet hours end")
+            }
+            Reason::QuietHours { .. } => Some("after quiet hours"),
+            _ => None,
+        }
+    }
 }
 
 /// Why somebody should look at a campaign, if they should.
 fn worry(Campaign { status, counts, .. }: &Campaign, now: Time) -> Option<String> {
     let is_late = status.send_at.is_some_and(|due| now.since(due) > Duration::from_secs(30));
     match status.state {
-        _ if status.ended_at.is_some_and(|ended_at| now.since(ended_at) > STILL_NEWS) => None,
-        State::Cancelled => None,
         State::Done if counts.failed + counts.unconfirmed > counts.accepted / 4 => {
             Some("over a fifth of those who were sent it failed or are unconfirmed".into())
         }

@@ -33,6 +33,8 @@ impl Office {
         self.sees("[role=alert]", "The name or the password is wrong").await;
         self.inspect("sign-in").await;
         self.fill("password", &format!("{PASSWORD}{ENTER}")).await;
+        self.sees("h1", "Campaigns").await;
+        self.click("Today").await;
         self.sees("#latest", "No campaigns yet").await;
         self.inspect("today-empty").await;
     }

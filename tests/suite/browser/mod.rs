@@ -2,7 +2,13 @@
 //!
 //! With `SCREENSHOTS` naming a folder, each page on the way is saved there: light, dark and on a phone.
 
+mod accidents;
+mod admin;
 mod day;
+mod ended_sign_in;
+mod look_up;
+mod looks;
+mod notices;
 mod rules;
 
 use std::{ops::Deref, process::Stdio};

@@ -5,6 +5,7 @@
 use std::{
     path::Path,
     process::Stdio,
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -24,6 +25,9 @@ pub const ENTER: &str = "\u{e007}";
 
 /// Only a page that will never be right takes this long.
 const PATIENCE: Duration = Duration::from_secs(45);
+
+/// The pages take two clicks on one spot within this time for a double click.
+const DOUBLE_CLICK: Duration = Duration::from_millis(500);
 
 /// Chromium is to talk to the site and to nothing else.
 const FLAGS: [&str; 10] = [
@@ -46,6 +50,7 @@ pub struct Browser {
     site: String,
     /// Holds the profile and the downloads.
     folder: TempDir,
+    clicked_at: Mutex<Instant>,
 }
 
 impl Browser {
@@ -68,7 +73,8 @@ impl Browser {
         };
         let (http, session) =
             (super::web::http().build().unwrap(), format!("http://127.0.0.1:{port}/session"));
-        let mut browser = Self { driver, http, session, site: site.into(), folder };
+        let mut browser =
+            Self { driver, http, session, site: site.into(), folder, clicked_at: Instant::now().into() };
 
         let flags: Vec<_> = FLAGS.into_iter().chain(geteuid().is_root().then_some("--no-sandbox")).collect();
         let options = json!({"args": flags, "prefs": {"download.default_directory": browser.folder.path()}});
@@ -84,13 +90,40 @@ impl Browser {
 
     /// Clicks the link, button or label with this text, in the open dialog if there is one.
     pub async fn click(&self, text: &str) {
-        self.on(&Self::control(text), "click", json!({})).await;
+        self.click_on(&Self::control(text)).await;
+    }
+
+    /// Clicks it twice, with `between` for what happens meanwhile.
+    pub async fn double_click(&self, text: &str, between: impl Future<Output = ()>) {
+        let control = Self::control(text);
+        self.until(&format!("{control} !== undefined")).await;
+        self.wait_out_double_click().await;
+        let place = self.read(&format!("{control}.getBoundingClientRect().toJSON()")).await;
+        let [x, y] = ["right", "bottom"].map(|edge| place[edge].as_f64().unwrap() - 12.0);
+        let click = async |count: u8| {
+            for kind in ["mousePressed", "mouseReleased"] {
+                let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": count});
+                self.devtools("Input.dispatchMouseEvent", event).await;
+            }
+        };
+        click(1).await;
+        between.await;
+        click(2).await;
+    }
+
+    /// Presses Enter on it.
+    pub async fn press(&self, text: &str) {
+        self.on(&Self::control(text), "value", json!({"text": ENTER})).await;
+    }
+
+    pub async fn reload(&self) {
+        self.post("/refresh", json!({})).await.unwrap();
     }
 
     /// Clicks a button that asks first, and then confirms.
     pub async fn confirm(&self, text: &str) {
         self.click(text).await;
-        self.on("document.querySelector(':popover-open .primary')", "click", json!({})).await;
+        self.click_on("document.querySelector(':popover-open .primary')").await;
     }
 
     /// Replaces what is in the field with this id.
@@ -158,6 +191,18 @@ impl Browser {
                 .find((it) => it.checkVisibility() && !it.disabled && it.innerText.trim() === {})",
             Value::from(text)
         )
+    }
+
+    async fn click_on(&self, element: &str) {
+        self.wait_out_double_click().await;
+        self.on(element, "click", json!({})).await;
+        *self.clicked_at.lock().unwrap() = Instant::now();
+    }
+
+    /// A test is quicker than a person who means to click again.
+    async fn wait_out_double_click(&self) {
+        let over = *self.clicked_at.lock().unwrap() + DOUBLE_CLICK;
+        tokio::time::sleep_until(over.into()).await;
     }
 
     async fn on(&self, element: &str, action: &str, parameters: Value) {

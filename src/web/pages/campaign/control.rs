@@ -1,7 +1,7 @@
 //! The buttons on a campaign's page. One that is refused, perhaps because a colleague was quicker, shows
 //! the campaign as it now is, with the reason.
 
-use std::num::NonZeroU32;
+use std::{collections::BTreeSet, num::NonZeroU32};
 
 use anyhow::Context;
 use axum::extract::Path;
@@ -9,9 +9,10 @@ use axum::extract::Path;
 use super::{page, path};
 use crate::{
     campaign::{self, CampaignReport, Retry, TestTarget},
-    model::CampaignId,
+    model::{CampaignId, TestSend},
     web::pages::{
-        answer::{Answer, go_to},
+        answer::{Answer, go_to, go_to_with},
+        flash::Flash,
         form::Form,
         frame::Frame,
     },
@@ -66,11 +67,25 @@ pub async fn copy(frame: Frame, Path(id): Id, form: Form) -> Answer {
 
 pub async fn test(frame: Frame, Path(id): Id, form: Form) -> Answer {
     let numbers = form.text("to").split([',', '،', ';']).map(str::trim).filter(|number| !number.is_empty());
-    let target = TestTarget { to: numbers.map(String::from).collect(), ..TestTarget::default() };
+    let target = TestTarget {
+        to: numbers.map(String::from).collect(),
+        language: form.owned("language"),
+        ..TestTarget::default()
+    };
     match campaign::test(&frame, id, &target).await {
-        Ok(answers) => page(frame, id, form, answers).await,
+        Ok(tested) => go_to_with(&format!("{}#test", path(id)), Flash::Test(tested.tag)),
         Err(error) => page(frame, id, form.refused(error)?, Vec::new()).await,
     }
+}
+
+/// The test that led to this page, if one did: its form, to send it again with, and its answers.
+pub async fn last_test(frame: &Frame, id: CampaignId) -> anyhow::Result<(Form, Vec<TestSend>)> {
+    let Some(Flash::Test(tag)) = &frame.flash else { return Ok(Default::default()) };
+    let answers = campaign::recall_test(frame, id, tag).await?;
+    let numbers = BTreeSet::from_iter(answers.iter().map(|sent| sent.to.to_string()));
+    let language = answers.first().and_then(|sent| sent.language.as_ref());
+    let form = Form::default().with("to", Vec::from_iter(numbers).join(", ")).with_some("language", language);
+    Ok((form, answers))
 }
 
 async fn settle(result: anyhow::Result<CampaignReport>, frame: Frame, id: CampaignId, form: Form) -> Answer {

@@ -22,8 +22,8 @@ use super::{
 };
 use crate::{
     Provider,
-    campaign::{self, CampaignReport, Forecast, TestAnswer},
-    model::{Campaign, CampaignId, DeliveryState, State, Tally},
+    campaign::{self, CampaignReport, Forecast},
+    model::{Campaign, CampaignId, DeliveryState, State, Tally, TestSend},
 };
 
 const MOST_REASONS: usize = 20;
@@ -38,14 +38,14 @@ struct All {
 }
 
 pub async fn all(frame: Frame, query: Form) -> Answer {
-    let campaigns = campaign::list_briefly(
+    let mut campaigns = campaign::list_briefly(
         &frame,
         query.parsed("state", "a state")?,
         paging::before(&query)?.map(CampaignId),
         ROWS,
     )
     .await?;
-    let older = paging::older(&frame, &campaigns, |campaign| campaign.id.0);
+    let older = paging::older(&frame, &mut campaigns, |campaign| campaign.id.0);
     render(&All { frame, query, campaigns, older })
 }
 
@@ -60,15 +60,16 @@ struct Show {
     chart: Option<Chart>,
     phone: Phone,
     /// To a test that has just been sent.
-    answers: Vec<TestAnswer>,
+    answers: Vec<TestSend>,
 }
 
 pub async fn show(frame: Frame, Path(id): Path<CampaignId>) -> Answer {
-    page(frame, id, Form::default(), Vec::new()).await
+    let (form, answers) = control::last_test(&frame, id).await?;
+    page(frame, id, form, answers).await
 }
 
 /// An open page asks for this again and again, so it reads only counts that are already kept.
-async fn page(frame: Frame, id: CampaignId, mut form: Form, answers: Vec<TestAnswer>) -> Answer {
+async fn page(frame: Frame, id: CampaignId, mut form: Form, answers: Vec<TestSend>) -> Answer {
     let (report, points) = tokio::try_join!(campaign::show(&frame, id), campaign::progress(&frame, id))?;
     let status = &report.campaign.status;
     let forecast = (matches!(status.state, State::Scheduled | State::Running) && !report.needs_approval)
