@@ -28,6 +28,10 @@ pub fn is_from_a_page(request: &Request) -> bool {
 /// The answer to a browser that is not signed in. A form is never sent again on its behalf, because what it
 /// would act on may have changed by then.
 pub fn to_sign_in(request: &Request) -> Response {
+    if request.uri().path() == "/sign-out" {
+        // They have what they asked for, and nothing to go back to.
+        return Redirect::to("/sign-in").into_response();
+    }
     let is_form = request.method() != Method::GET;
     let page = if is_form || api::owns(request.uri().path()) {
         request.headers().get(REFERER).and_then(|page| Uri::try_from(page.as_bytes()).ok())

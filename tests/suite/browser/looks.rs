@@ -4,6 +4,7 @@ use fanfare::{
     access,
     model::{Role, Scope},
 };
+use fanfare_sandbox::Population;
 use serde_json::json;
 
 use super::Office;
@@ -57,6 +58,10 @@ async fn badges_can_be_read_and_long_names_fit_a_phone() {
         office.open(&format!("/{page}")).await;
         office.inspect(&format!("long-{page}")).await;
     }
+    let number = Population::number(0).to_string();
+    rig.run(&format!("send --id {long} --to {number} --title Code --body 4711")).await;
+    office.look_up(&number).await;
+    office.inspect("long-number").await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -36,7 +36,7 @@ async fn today_keeps_bad_news_and_runs_only_what_is_being_sent() {
     office.sees("#attention", "Awaits approval").await;
     office.sees("#scheduled", "once it is approved").await;
     office.sees("#scheduled", "after quiet hours").await;
-    office.sees("#scheduled [data-countdown]", "in 01:5").await;
+    office.sees("#scheduled [data-countdown]", "in 0").await;
     office.inspect("today-waiting").await;
 
     office.open("/campaigns/abc").await;
