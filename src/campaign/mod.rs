@@ -53,6 +53,7 @@ pub use self::{
     retry::{Retried, Retry, retry},
     schedule::{Outlook, Schedule, Speed, Timing, schedule, unschedule},
     seen::{PastChange, Seen},
-    test_send::{TestAnswer, TestTarget, test},
+    template::split_places,
+    test_send::{MAIN_LANGUAGE, TestAnswer, TestTarget, Tested, recall_test, test},
     view::{CampaignView, ForecastView, RetriedView},
 };

@@ -20,6 +20,7 @@ mod remedy;
 mod rules;
 mod stages;
 mod status;
+mod test_send;
 mod time;
 
 pub use fanfare_providers::Provider;
@@ -27,5 +28,6 @@ pub use fanfare_reader::Msisdn;
 
 pub use self::{
     access::*, audit::*, batch::*, campaign::*, delivery::*, device::*, headcount::*, ids::*, limits::*,
-    list::*, message::*, rate::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*, time::*,
+    list::*, message::*, rate::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*,
+    test_send::*, time::*,
 };

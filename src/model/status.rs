@@ -100,6 +100,11 @@ impl Status {
         self.reason == Some(Reason::AllPaused)
     }
 
+    /// Whether its reason says what is wrong with a provider.
+    pub fn tells_of(&self, provider: &Provider) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.trouble_at(*provider).is_some())
+    }
+
     pub fn enter(&mut self, state: State, reason: Option<Reason>, now: Time) {
         if self.state == State::Running {
             self.note_activity(now);

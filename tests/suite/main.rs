@@ -20,6 +20,7 @@ mod jobs;
 mod layers;
 mod lists;
 mod load;
+mod look_up;
 mod messages;
 mod moving;
 mod pacing;

@@ -35,10 +35,14 @@ pub enum Counting {
     Unfinished(Record),
 }
 
-/// Its output is the number of those who will be sent it.
 #[derive(Serialize, Deserialize)]
 pub struct Count {
     campaign: CampaignId,
+}
+
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct CampaignCount {
+    will_be_sent: u64,
 }
 
 impl Job for Count {
@@ -46,10 +50,11 @@ impl Job for Count {
     const QUEUE: &str = "counts";
     const MAY_RUN_AGAIN: bool = true;
     type Context = Fanfare;
-    type Output = u64;
+    type Output = CampaignCount;
 
-    async fn run(self, fanfare: Fanfare, progress: Progress) -> anyhow::Result<u64> {
-        Ok(count(&fanfare, &find(&fanfare, self.campaign).await?, &progress).await?.will_be_sent)
+    async fn run(self, fanfare: Fanfare, progress: Progress) -> anyhow::Result<CampaignCount> {
+        let headcount = count(&fanfare, &find(&fanfare, self.campaign).await?, &progress).await?;
+        Ok(CampaignCount { will_be_sent: headcount.will_be_sent })
     }
 }
 

@@ -84,6 +84,9 @@ pub struct TestArgs {
     /// The token's provider: fcm, huawei or apns
     #[arg(long, requires = "token")]
     provider: Option<Provider>,
+    /// Send this translation, or `main` for the main text [default: as the list says]
+    #[arg(long)]
+    language: Option<String>,
 }
 
 impl From<SeenArgs> for Seen {
@@ -111,8 +114,8 @@ impl SpreadArgs {
 }
 
 impl From<TestArgs> for TestTarget {
-    fn from(TestArgs { to, token, provider }: TestArgs) -> Self {
-        Self { to, token, provider }
+    fn from(TestArgs { to, token, provider, language }: TestArgs) -> Self {
+        Self { to, token, provider, language }
     }
 }
 

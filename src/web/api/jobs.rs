@@ -17,6 +17,7 @@ use super::{
 use crate::{
     Refusal,
     audience::upload::{ImportDevices, ImportList, ImportOptOuts},
+    campaign::Count,
     jobs::{JobState, Queue, Record},
     model::Permission::{Administer, Operate, View},
     web::{Caller, Result},
@@ -32,6 +33,7 @@ pub fn endpoints(api: Api) -> Api {
         .job_output::<ImportList>()
         .job_output::<ImportDevices>()
         .job_output::<ImportOptOuts>()
+        .job_output::<Count>()
 }
 
 #[derive(Deserialize, IntoParams)]

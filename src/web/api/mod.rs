@@ -15,8 +15,6 @@ mod request;
 mod rules;
 mod tidy;
 
-use axum::http::Uri;
-
 use self::document::Api;
 use super::Routes;
 use crate::{
@@ -39,8 +37,8 @@ pub fn routes() -> Routes {
     })
 }
 
-pub fn owns(uri: &Uri) -> bool {
-    uri.path().starts_with("/api/")
+pub fn owns(path: &str) -> bool {
+    path.starts_with("/api/")
 }
 
 pub fn wording(remedy: &Remedy) -> String {

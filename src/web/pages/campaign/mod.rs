@@ -23,8 +23,8 @@ use super::{
 };
 use crate::{
     Provider, Refusal,
-    campaign::{self, CampaignReport, Counting, Forecast, PastChange, Seen, TestAnswer},
-    model::{Campaign, CampaignId, DeliveryState, Headcount, Rate, State, Tally},
+    campaign::{self, CampaignReport, Counting, Forecast, PastChange, Seen},
+    model::{Campaign, CampaignId, DeliveryState, Headcount, Rate, State, Tally, TestSend},
 };
 
 const MOST_REASONS: usize = 20;
@@ -39,14 +39,14 @@ struct All {
 }
 
 pub async fn all(frame: Frame, query: Form) -> Answer {
-    let campaigns = campaign::list_briefly(
+    let mut campaigns = campaign::list_briefly(
         &frame,
         query.parsed("state", "a state")?,
         paging::before(&query)?.map(CampaignId),
         ROWS,
     )
     .await?;
-    let older = paging::older(&frame, &campaigns, |campaign| campaign.id.0);
+    let older = paging::older(&frame, &mut campaigns, |campaign| campaign.id.0);
     render(&All { frame, query, campaigns, older })
 }
 
@@ -68,15 +68,16 @@ struct Show {
     chart: Option<Chart>,
     phone: Phone,
     /// To a test that has just been sent.
-    answers: Vec<TestAnswer>,
+    answers: Vec<TestSend>,
 }
 
 pub async fn show(frame: Frame, Path(id): Path<CampaignId>, query: Form) -> Answer {
-    page(frame, id, Form::default().with("opened_at", query.text("opened_at")), Vec::new()).await
+    let (form, answers) = control::last_test(&frame, id).await?;
+    page(frame, id, form.with("opened_at", query.text("opened_at")), answers).await
 }
 
 /// An open page asks for this again and again, and gives the revision that it was `opened_at`.
-async fn page(frame: Frame, id: CampaignId, mut form: Form, answers: Vec<TestAnswer>) -> Answer {
+async fn page(frame: Frame, id: CampaignId, mut form: Form, answers: Vec<TestSend>) -> Answer {
     let (mut report, points) = tokio::try_join!(campaign::show(&frame, id), campaign::progress(&frame, id))?;
     let counting = count(&frame, &mut report).await?;
     let status = &report.campaign.status;
