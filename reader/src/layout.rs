@@ -4,7 +4,7 @@
 //! refused.
 
 use crate::{
-    Unreadable,
+    Options, Unreadable,
     heading::{Heading, Kind, key},
     msisdn::Likeness,
     table::{Row, Table, is_absent},
@@ -16,11 +16,21 @@ pub struct Layout {
     /// Empty if the file has none.
     pub header: Vec<String>,
     pub width: usize,
+    /// The columns that are not to be read.
+    pub ignored: Vec<usize>,
     first_line: u64,
 }
 
 impl Layout {
-    pub fn find(table: &Table, wanted: Option<&str>) -> Result<Self, Unreadable> {
+    pub fn of(table: &Table, options: &Options) -> Result<Self, Unreadable> {
+        let mut layout = Self::find(table, options.column.as_deref())?;
+        let ignored = options.ignore.iter().map(|name| layout.column_for("ignore", name));
+        layout.ignored = ignored.collect::<Result<_, _>>()?;
+        layout.expect_read(layout.column)?;
+        Ok(layout)
+    }
+
+    pub(crate) fn find(table: &Table, wanted: Option<&str>) -> Result<Self, Unreadable> {
         let sample = Sample::of(table);
         let Some(name) = wanted else { return sample.choose() };
         let named =
@@ -38,6 +48,15 @@ impl Layout {
         found.ok_or_else(|| Unreadable::UnknownColumn { option, name: name.into() })
     }
 
+    /// Refuses a column that is needed and also to be ignored.
+    pub fn expect_read(&self, column: usize) -> Result<usize, Unreadable> {
+        if self.ignored.contains(&column) {
+            Err(Unreadable::IgnoredColumn(self.label(column)))
+        } else {
+            Ok(column)
+        }
+    }
+
     /// Titles are not data, and nor is the header, which a console repeats on every page.
     pub fn is_data(&self, row: &Row) -> bool {
         row.line >= self.first_line && row.cells != self.header
@@ -47,10 +66,10 @@ impl Layout {
         self.header.get(column).map(String::as_str).filter(|header| !header.is_empty())
     }
 
-    /// How `--column` would name the column of numbers.
-    fn label(&self) -> String {
+    /// How an option would name a column.
+    pub fn label(&self, column: usize) -> String {
         let unique = |name: &&str| self.header.iter().filter(|other| key(other) == key(name)).count() == 1;
-        self.header_of(self.column).filter(unique).map_or_else(|| (self.column + 1).to_string(), String::from)
+        self.header_of(column).filter(unique).map_or_else(|| (column + 1).to_string(), String::from)
     }
 }
 
@@ -110,7 +129,9 @@ impl<'a> Sample<'a> {
         });
         match settled {
             Some(at) => Ok(rivals.swap_remove(at).1),
-            None => Err(Unreadable::SeveralColumns(rivals.iter().map(|(_, rival)| rival.label()).collect())),
+            None => Err(Unreadable::SeveralColumns(
+                rivals.iter().map(|(_, rival)| rival.label(rival.column)).collect(),
+            )),
         }
     }
 
@@ -142,6 +163,6 @@ impl<'a> Sample<'a> {
         let header = header.map(|header| self.rows[header].cells.clone()).unwrap_or_default();
         let data = self.rows.iter().filter(|row| row.line >= first_line);
         let width = data.map(|row| row.cells.len()).fold(header.len(), usize::max);
-        Layout { column, header, width, first_line }
+        Layout { column, header, width, ignored: Vec::new(), first_line }
     }
 }

@@ -35,7 +35,7 @@ pub use self::{
     layout::Layout,
     msisdn::Msisdn,
     numbers::{NumberRow, Numbers},
-    preview::{Preview, PreviewRow, preview},
+    preview::{Preview, PreviewRow, open_with_preview, preview},
     source::Source,
     table::{Row, Table, Watcher, is_absent},
     unreadable::Unreadable,
@@ -43,9 +43,8 @@ pub use self::{
 
 /// What settles a file that could be read in several ways.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[derive(utoipa::ToSchema, utoipa::IntoParams)]
+#[derive(utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
 #[schema(as = ReadingOptions)]
 pub struct Options {
     /// The country of numbers that have no country code, as an ISO code.
@@ -56,4 +55,7 @@ pub struct Options {
     pub sheet: Option<String>,
     /// The encoding of text that is not UTF-8 and has no byte-order mark.
     pub encoding: Option<String>,
+    /// Columns that are not to be read, each by its header or its position from 1.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignore: Vec<String>,
 }

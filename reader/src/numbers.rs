@@ -28,7 +28,7 @@ pub struct Numbers {
 impl Numbers {
     pub fn open(source: Source, options: &Options, watcher: impl Watcher) -> anyhow::Result<Self> {
         let table = Table::open(source, options, watcher)?;
-        let layout = Layout::find(&table, options.column.as_deref())?;
+        let layout = Layout::of(&table, options)?;
         Ok(Self::new(table, layout))
     }
 

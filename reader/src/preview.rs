@@ -35,6 +35,15 @@ pub struct PreviewRow {
 /// Reads only the first rows, and blocks while it does. A file that is [`Unreadable`] still
 /// has a preview, with as much in it as could be read.
 pub fn preview(source: Source, options: &Options, watcher: impl Watcher) -> anyhow::Result<Preview> {
+    Ok(open_with_preview(source, options, watcher)?.0)
+}
+
+/// The [`preview`] and, if the column of numbers was found, the file with all its rows still to be read.
+pub fn open_with_preview(
+    source: Source,
+    options: &Options,
+    watcher: impl Watcher,
+) -> anyhow::Result<(Preview, Option<(Table, Layout)>)> {
     let table = match Table::open(source, options, watcher) {
         Ok(table) => table,
         Err(error) => {
@@ -43,39 +52,37 @@ pub fn preview(source: Source, options: &Options, watcher: impl Watcher) -> anyh
                 Unreadable::SeveralSheets(sheets) | Unreadable::UnknownSheet { sheets, .. } => sheets.clone(),
                 _ => Vec::new(),
             };
-            return Ok(Preview { sheets, unreadable: Some(unreadable), ..Preview::default() });
+            return Ok((Preview { sheets, unreadable: Some(unreadable), ..Preview::default() }, None));
         }
     };
-    let layout = Layout::find(&table, options.column.as_deref());
+    let layout = Layout::of(&table, options);
     // A person chooses between columns by their headers.
     let header = match &layout {
         Err(Unreadable::SeveralColumns(rivals)) => Layout::find(&table, Some(&rivals[0]))?.header,
         _ => Vec::new(),
     };
-    let Table { sample, sheets, sheet, region, .. } = table;
-    let mut preview = Preview { sheets, sheet, header, ..Preview::default() };
-    match layout {
+    let Table { sample, sheets, sheet, region, .. } = &table;
+    let mut preview = Preview { sheets: sheets.clone(), sheet: sheet.clone(), header, ..Preview::default() };
+    match &layout {
         Ok(layout) => {
             let mut tally = Tally::default();
-            for row in sample.into_iter().filter(|row| layout.is_data(row)) {
+            for row in sample.iter().filter(|row| layout.is_data(row)) {
                 let number = Msisdn::parse(row.cell(layout.column), region.as_ref());
                 tally.add(row.line, number);
-                preview.rows.push(PreviewRow {
-                    row,
-                    msisdn: number.ok(),
-                    cause: number.err().map(|f| f.to_string()),
-                });
+                if preview.rows.len() < ROWS {
+                    let cause = number.err().map(|fault| fault.to_string());
+                    preview.rows.push(PreviewRow { row: row.clone(), msisdn: number.ok(), cause });
+                }
             }
             preview.unreadable = tally.refusal();
             preview.column = Some(layout.column + 1);
-            preview.header = layout.header;
+            preview.header = layout.header.clone();
         }
         Err(unreadable) => {
-            preview.rows =
-                sample.into_iter().map(|row| PreviewRow { row, msisdn: None, cause: None }).collect();
-            preview.unreadable = Some(unreadable);
+            let first = sample.iter().take(ROWS).cloned();
+            preview.rows = first.map(|row| PreviewRow { row, msisdn: None, cause: None }).collect();
+            preview.unreadable = Some(unreadable.clone());
         }
     }
-    preview.rows.truncate(ROWS);
-    Ok(preview)
+    Ok((preview, layout.ok().map(|layout| (table, layout))))
 }

@@ -39,7 +39,7 @@ impl Row {
     }
 
     /// About how many bytes it holds on the heap.
-    pub(crate) fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         self.cells.capacity() * size_of::<String>() + self.cells.iter().map(String::len).sum::<usize>()
     }
 

@@ -20,6 +20,7 @@ pub enum Unreadable {
     UnknownSheet { name: String, sheets: Vec<String> },
     SeveralColumns(Vec<String>),
     UnknownColumn { option: &'static str, name: String },
+    IgnoredColumn(String),
     NoNumberColumn,
     NoRegion,
     NoUsableNumber { line: u64, cause: String },
@@ -46,6 +47,7 @@ impl Unreadable {
             Self::UnknownSheet { name, .. } => format!("there is no sheet {name:?}"),
             Self::SeveralColumns(_) => "several columns hold phone numbers".into(),
             Self::UnknownColumn { name, .. } => format!("there is no column {name:?}"),
+            Self::IgnoredColumn(name) => format!("the column {name:?} is needed, and cannot be left unread"),
             Self::NoNumberColumn => "no column of the first rows holds phone numbers".into(),
             Self::NoRegion => "the numbers have no country code".into(),
             Self::NoUsableNumber { line, cause } => {
@@ -73,6 +75,7 @@ impl Unreadable {
             Self::SeveralSheets(sheets) | Self::UnknownSheet { sheets, .. } => ("sheet", choose(sheets)),
             Self::SeveralColumns(columns) => ("column", choose(columns)),
             Self::UnknownColumn { option, .. } => (option, "give a header or a position from 1".into()),
+            Self::IgnoredColumn(_) => ("ignore", "leave out only other columns".into()),
             Self::NoNumberColumn => ("column", "if they come later, name their column".into()),
             Self::NoRegion => ("region", "name their country, such as GB".into()),
             Self::NoUsableNumber { .. } => {

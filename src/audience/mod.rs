@@ -2,4 +2,6 @@
 
 pub mod device;
 pub mod list;
+pub mod preview;
+mod survey;
 pub mod upload;

@@ -29,7 +29,8 @@ pub async fn export(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Export>
     let list = campaign.list_id;
     let pages =
         export::pages(|last: &Recipient| last.msisdn, move |after| page(store.clone(), id, list, after));
-    Ok(Export::csv("campaign.export", &format!("campaign-{id}"), &HEADER, pages, write))
+    let export = Export::csv("campaign.export", &format!("campaign-{id}"), &HEADER, pages, write);
+    Ok(export.of(serde_json::json!({"campaign": id})))
 }
 
 async fn page(

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Global, campaign, summary,
-    terminal::{run_job, stop_signal},
+    terminal::{run_import, stop_signal},
 };
 use crate::{
     Config, Fanfare, Live, access,
@@ -94,12 +94,12 @@ async fn import(fanfare: &Fanfare, folder: &Path, population: Population) -> any
     let numbers = folder.join(LIST);
     population.write_devices(&devices)?;
     population.write_list(&numbers)?;
-    run_job(fanfare, "device.import", async |progress| {
-        device::import(fanfare, APP, Source::path(&devices)?, &Default::default(), progress).await
+    run_import(fanfare, "device.import", Source::path(&devices)?, async |source, progress| {
+        device::import(fanfare, APP, source, &Default::default(), progress).await
     })
     .await?;
-    run_job(fanfare, "list.import", async |progress| {
-        list::import(fanfare, APP, Source::path(&numbers)?, &Default::default(), progress).await
+    run_import(fanfare, "list.import", Source::path(&numbers)?, async |source, progress| {
+        list::import(fanfare, APP, source, &Default::default(), progress).await
     })
     .await
 }

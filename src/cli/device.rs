@@ -11,11 +11,15 @@ use jiff::tz::TimeZone;
 use super::{
     Global,
     list::{ReadingArgs, count_line, source},
-    terminal::{print_export, run_job},
+    mapping::{describe_mapping, show_columns},
+    terminal::{print_export, run_import, run_job},
 };
 use crate::{
     Provider,
-    audience::device::{self, Columns, DeviceImport, DeviceQuery, ImportOptions, Removal, Restoration},
+    audience::{
+        device::{self, Columns, DeviceImport, DeviceQuery, ImportOptions, Removal, Restoration},
+        preview::Purpose,
+    },
     model::{CampaignId, Device},
 };
 
@@ -68,9 +72,9 @@ pub struct ImportArgs {
     /// Retire them even if they are over 10% of the active devices
     #[arg(long, requires = "full")]
     confirm: bool,
-    /// Take another name in the provider column for a provider, as in ios=fcm
-    #[arg(long, value_name = "NAME=PROVIDER", value_parser = mapping, value_delimiter = ',')]
-    map: Vec<(String, Provider)>,
+    /// Take another name in the provider column for a provider, as in ios=fcm, or skip its rows with web=none
+    #[arg(long, value_name = "NAME=PROVIDER", value_parser = device::parse_map_entry, value_delimiter = ',')]
+    map: Vec<(String, Option<Provider>)>,
     /// The provider of rows that name none
     #[arg(long, value_parser = provider)]
     provider: Option<Provider>,
@@ -94,6 +98,12 @@ pub struct ImportArgs {
     /// The column that says which phone has the token
     #[arg(long, value_name = "NAME")]
     device_id_column: Option<String>,
+    /// The column that says `retired` of a retired device
+    #[arg(long, value_name = "NAME")]
+    state_column: Option<String>,
+    /// The column that says why a device was retired
+    #[arg(long, value_name = "NAME")]
+    cause_column: Option<String>,
 }
 
 impl Command {
@@ -105,10 +115,14 @@ impl Command {
         match self {
             Self::Import(args) => {
                 let source = source(&args.file)?;
+                if args.reading.show_columns {
+                    return show_columns(global, fanfare, source, Purpose::Devices, args.options()).await;
+                }
                 let options = args.options();
-                let import =
-                    async |progress: &_| device::import(fanfare, app, source, &options, progress).await;
-                global.print(&run_job(fanfare, "device.import", import).await?, describe_import)
+                let import = async |source, progress: &_| {
+                    device::import(fanfare, app, source, &options, progress).await
+                };
+                global.print(&run_import(fanfare, "device.import", source, import).await?, describe_import)
             }
             Self::Export { retired, since } => {
                 let export = device::export(fanfare, app, DeviceQuery { retired, since, campaign: None })?;
@@ -163,6 +177,8 @@ impl ImportArgs {
             updated_at: self.updated_at_column,
             customer_id: self.customer_id_column,
             device_id: self.device_id_column,
+            state: self.state_column,
+            cause: self.cause_column,
         };
         let Self { provider, date_order, full, confirm, .. } = self;
         let file = self.reading.options();
@@ -174,11 +190,6 @@ impl ImportArgs {
 fn provider(name: &str) -> Result<Provider, String> {
     let known = <Provider as strum::VariantArray>::VARIANTS.iter().map(Provider::to_string);
     name.trim().parse().map_err(|_| format!("the providers are {}", known.collect::<Vec<_>>().join(", ")))
-}
-
-fn mapping(text: &str) -> Result<(String, Provider), String> {
-    let (name, target) = text.rsplit_once('=').ok_or("write it as ios=fcm")?;
-    Ok((name.into(), provider(target)?))
 }
 
 fn describe_import(report: &DeviceImport) -> String {
@@ -193,20 +204,18 @@ fn describe_import(report: &DeviceImport) -> String {
         (report.duplicates, "  duplicates"),
         (report.rejected, "  rejected"),
         (report.unknown_provider, "  for an unknown provider"),
+        (report.skipped, "  skipped for their provider"),
         (report.displaced, "devices retired for a later customer or token"),
         (report.missing, "devices retired as missing from the file"),
     ];
     let mut lines = vec![count_line(report.rows, "rows")];
     lines.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| count_line(*count, what)));
-    lines.extend(report.unknown_providers.iter().map(|(name, count)| {
-        let flag = if name.contains(' ') { format!("'{name}=fcm'") } else { format!("{name}=fcm") };
-        format!("Rows for {name:?}: {}. If they hold FCM tokens, add --map {flag}", HumanCount(*count))
-    }));
     let shown = report.problems.iter().take(PROBLEMS_SHOWN);
     lines.extend(shown.map(|problem| format!("line {}: {}", problem.line, problem.cause)));
     if report.problems.len() > PROBLEMS_SHOWN {
         lines.push("Add --json to see more of these.".into());
     }
+    lines.extend(report.mapping.as_ref().map(describe_mapping));
     lines.join("\n")
 }
 

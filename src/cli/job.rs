@@ -10,6 +10,7 @@ use super::Global;
 use crate::{
     Fanfare,
     jobs::{JobId, JobState, Queue, Record, Report},
+    upkeep::job_facts,
 };
 
 #[derive(Subcommand)]
@@ -63,7 +64,9 @@ fn table(jobs: &[Record], zone: &TimeZone) -> String {
     let row = |job: &Record| {
         let state = job.state.as_ref();
         let asked = job.created_at.in_zone(zone);
-        format!("{:>7}  {state:<17}{:<18}{asked}  {}\n", job.id, job.kind, job.asked_by)
+        let campaign = job_facts::campaign(job).map(|id| format!("  campaign {id}"));
+        let subject = job_facts::file(job).map(|name| format!("  {name:?}")).or(campaign).unwrap_or_default();
+        format!("{:>7}  {state:<17}{:<18}{asked}  {}{subject}\n", job.id, job.kind, job.asked_by)
     };
     if jobs.is_empty() { "No jobs.".into() } else { jobs.iter().map(row).collect() }
 }
@@ -86,6 +89,7 @@ fn describe(job: &Record, zone: &TimeZone) -> String {
         ("Input", Some(&job.input).filter(|input| !input.is_null()).map(ToString::to_string)),
         ("Progress", job.progress.as_ref().filter(|_| job.state != JobState::Done).map(progress)),
         ("Output", job.output.as_ref().map(ToString::to_string)),
+        ("Stored", job_facts::left_behind(job)),
         ("Error", job.error.clone()),
         ("Asked", Some(format!("{} by {}", job.created_at.in_zone(zone), job.asked_by))),
         ("Started", time(job.started_at)),

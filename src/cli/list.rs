@@ -17,7 +17,7 @@ pub struct ListArgs {
     #[arg(long, value_name = "FILE")]
     pub file: PathBuf,
     #[command(flatten)]
-    reading: ReadingArgs,
+    pub reading: ReadingArgs,
 }
 
 impl ListArgs {
@@ -44,16 +44,23 @@ pub struct ReadingArgs {
     /// The encoding of text that is not UTF-8, such as windows-1252
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
+    /// Columns not to read, by their headers or positions
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// Print how each column would be read, and store nothing
+    #[arg(long)]
+    pub show_columns: bool,
 }
 
 impl ReadingArgs {
     pub fn options(&self) -> Options {
-        let Self { region, column, sheet, encoding } = self;
+        let Self { region, column, sheet, encoding, ignore, .. } = self;
         Options {
             region: region.clone(),
             column: column.clone(),
             sheet: sheet.clone(),
             encoding: encoding.clone(),
+            ignore: ignore.clone(),
         }
     }
 }

@@ -9,6 +9,7 @@ mod key;
 mod list;
 mod logging;
 mod manual;
+mod mapping;
 mod message;
 mod rules;
 mod sandbox;

@@ -7,10 +7,12 @@ use clap::Subcommand;
 use super::{
     Global,
     list::{ReadingArgs, count_line, source},
-    terminal::{print_export, run_job},
+    mapping::show_columns,
+    terminal::{print_export, run_import},
 };
 use crate::{
     Fanfare,
+    audience::preview::Purpose,
     rules::{
         opt_out::{self, Imported, OptOut},
         test_phone,
@@ -29,6 +31,8 @@ pub enum OptOutCommand {
     Add { number: String },
     /// Let a number have promotions again
     Remove { number: String },
+    /// Count the opt-outs
+    Count,
     /// Print every opt-out as CSV
     Export,
 }
@@ -50,10 +54,16 @@ impl OptOutCommand {
             Self::Import { file, reading } => {
                 let source = source(&file)?;
                 let options = reading.options();
-                let import = run_job(fanfare, "opt_out.import", async |progress| {
+                if reading.show_columns {
+                    return show_columns(global, fanfare, source, Purpose::OptOuts, options).await;
+                }
+                let import = run_import(fanfare, "opt_out.import", source, async |source, progress| {
                     opt_out::import(fanfare, source, &options, progress).await
                 });
                 return global.print(&import.await?, describe_import);
+            }
+            Self::Count => {
+                return global.print(&opt_out::count(fanfare).await?, |it| count_line(it.count, "opted out"));
             }
             Self::Export => return print_export(fanfare, opt_out::export(fanfare)).await,
             Self::Add { number: text } => opt_out::add(fanfare, number(text)?).await?,

@@ -1,9 +1,14 @@
 //! How commands show results and progress.
 
-use std::io::{self, Write};
+use std::{
+    cell::Cell,
+    io::{self, Write},
+};
 
+use fanfare_reader::Source;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::Global;
@@ -11,7 +16,8 @@ use crate::{
     Fanfare,
     audience::list,
     installation::Export,
-    jobs::{Progress, Report, Worker},
+    jobs::{JobState, Progress, Report, Worker},
+    upkeep::job_facts,
 };
 
 impl Global {
@@ -53,11 +59,46 @@ pub async fn run_job<T>(
     kind: &str,
     work: impl AsyncFnOnce(&Progress) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
+    run_job_on(fanfare, kind, &Value::Null, work).await
+}
+
+/// As [`run_job`], for the import of a file. If that stops partway, the error says what stays.
+pub async fn run_import<T>(
+    fanfare: &Fanfare,
+    kind: &str,
+    source: Source,
+    import: impl AsyncFnOnce(Source, &Progress) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let job = Cell::new(None);
+    let input = json!({"file": source.name});
+    let work = async |progress: &Progress| {
+        job.set(progress.job);
+        import(source, progress).await
+    };
+    let result = run_job_on(fanfare, kind, &input, work).await;
+    // The database may be what failed, and then its error is the one to report.
+    if let (Err(error), Some(id)) = (&result, job.get())
+        && let Ok(job) = fanfare.jobs().show(id).await
+        && (job.stored.is_some() || job.state == JobState::Cancelled)
+        && let Some(left) = job_facts::left_behind(&job)
+    {
+        anyhow::bail!("{}; {left}", super::describe(error));
+    }
+    result
+}
+
+async fn run_job_on<T>(
+    fanfare: &Fanfare,
+    kind: &str,
+    input: &Value,
+    work: impl AsyncFnOnce(&Progress) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
     let worker = Worker::join(&fanfare.store).await?;
     // Where no daemon runs, nothing else would remove what a killed command left behind.
     worker.recover_orphans().await?;
     list::clean_up(fanfare).await?;
-    with_progress(async |progress| worker.run_here(kind, &fanfare.actor, progress.clone(), work).await).await
+    with_progress(async |progress| worker.run_here(kind, input, &fanfare.actor, progress.clone(), work).await)
+        .await
 }
 
 /// Does long work under a progress bar. Ctrl-C cancels it.

@@ -10,6 +10,7 @@ use futures::{
     future::ready,
     stream::{self, BoxStream},
 };
+use serde_json::Value;
 
 use crate::{
     Msisdn,
@@ -21,6 +22,7 @@ use crate::{
 pub struct Export {
     /// The kind of its job.
     kind: &'static str,
+    input: Value,
     /// What to call the file, without its extension. It is ours, and never a user's text.
     pub name: String,
     pages: BoxStream<'static, anyhow::Result<Bytes>>,
@@ -40,7 +42,12 @@ impl Export {
             let items = items?;
             CsvPage::of(|page| items.iter().try_for_each(|item| write(page, item)))
         });
-        Self { kind, name: name.into(), pages: header.chain(rows).boxed() }
+        Self { kind, input: Value::Null, name: name.into(), pages: header.chain(rows).boxed() }
+    }
+
+    /// Names what is exported, as its job's input.
+    pub fn of(self, input: Value) -> Self {
+        Self { input, ..self }
     }
 
     /// Goes no faster than `write` takes the pages.
@@ -60,7 +67,7 @@ impl Export {
             }
             Ok(())
         };
-        worker.run_here(self.kind, actor, progress, copy).await
+        worker.run_here(self.kind, &self.input, actor, progress, copy).await
     }
 }
 

@@ -4,6 +4,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{JobId, Report};
+use crate::store::{self, Tx};
 
 /// A job's side of the conversation. Nothing here blocks, so threads and tasks can both use it.
 #[derive(Clone, Default)]
@@ -33,6 +34,14 @@ impl Progress {
     pub fn report(&self, step: &str, done: u64, total: Option<u64>) -> Result<(), Cancelled> {
         self.report.send_replace(Report { step: step.into(), done, total });
         if self.cancellation.is_cancelled() { Err(Cancelled) } else { Ok(()) }
+    }
+
+    /// Counts records that `tx` changes for good. The count commits with them, so it is exact even after a kill.
+    pub async fn count_stored(&self, tx: &mut Tx, records: u64) -> store::Result<()> {
+        match self.job {
+            Some(job) => tx.add_to_stored(job, records).await,
+            None => Ok(()),
+        }
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Report> {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -21,7 +22,7 @@ use crate::{
 const COMMANDS: &str = "commands";
 
 impl Record {
-    /// Such a job has no stored input, so it cannot be run again.
+    /// Such a job's input only names its subject, so it cannot be run again.
     pub(crate) fn is_part_of_a_command(&self) -> bool {
         self.queue == COMMANDS
     }
@@ -88,17 +89,23 @@ impl Worker {
         Ok(ids.map(lease).collect())
     }
 
-    /// Does work in this process, here and now, as a job that others can watch and cancel.
+    /// Does work in this process, here and now, as a job that others can watch and cancel. The `input` is
+    /// only shown.
     pub async fn run_here<T>(
         &self,
         kind: &str,
+        input: &Value,
         asked_by: &str,
         progress: Progress,
         work: impl AsyncFnOnce(&Progress) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let mut tx = self.store.begin().await?;
         let job = tx
-            .add_job(&NewJob::new(COMMANDS, kind, asked_by, OnDeath::Fail), "null", self.store.now())
+            .add_job(
+                &NewJob::new(COMMANDS, kind, asked_by, OnDeath::Fail),
+                &input.to_string(),
+                self.store.now(),
+            )
             .await?;
         let lease = self.lease(&mut tx, job).await?;
         tx.commit().await?;
@@ -121,7 +128,11 @@ impl Worker {
         }
         let mut tx = self.store.begin().await?;
         for Leased { lease, on_death, .. } in orphans {
-            let (state, error) = match (on_death, tx.count_death(*lease).await?) {
+            let deaths = tx.count_death(*lease).await?;
+            if deaths > 0 {
+                self.audit_stored(&mut tx, lease.id).await?;
+            }
+            let (state, error) = match (on_death, deaths) {
                 (OnDeath::RunAgain, ..MOST_DEATHS) => (JobState::Queued, None),
                 (OnDeath::RunAgain, _) => {
                     (JobState::Failed, Some(format!("{MOST_DEATHS} workers died running it")))
@@ -132,6 +143,13 @@ impl Worker {
         }
         tx.cancel_due_jobs(self.store.now()).await?;
         tx.commit().await
+    }
+
+    /// A job records its own changes when it ends, which a dead worker's never did.
+    async fn audit_stored(&self, tx: &mut Tx, id: JobId) -> store::Result<()> {
+        let Record { kind, asked_by, stored: Some(stored), .. } = tx.job(id).await? else { return Ok(()) };
+        let change = (Value::Null.to_string(), json!({"stopped": "died", "stored": stored}).to_string());
+        tx.add_audit_entry(self.store.now(), &asked_by, &kind, &format!("job {id}"), change).await
     }
 
     /// Those of `leased` that nobody is working on any more.

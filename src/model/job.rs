@@ -48,6 +48,9 @@ pub struct Record {
     pub input: Value,
     pub progress: Option<Report>,
     pub output: Option<Value>,
+    /// How many records it has changed for good without being done, over all its attempts. It is null if the
+    /// job is done, or has not come to storing anything.
+    pub stored: Option<u64>,
     pub error: Option<String>,
     /// How often it has been started.
     pub attempts: i64,

@@ -11,6 +11,7 @@ mod ids;
 pub mod job;
 mod limits;
 mod list;
+mod mapping;
 mod message;
 mod reason;
 mod refusal;
@@ -25,5 +26,5 @@ pub use fanfare_reader::Msisdn;
 
 pub use self::{
     access::*, audit::*, batch::*, campaign::*, delivery::*, device::*, ids::*, limits::*, list::*,
-    message::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*, time::*,
+    mapping::*, message::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*, time::*,
 };

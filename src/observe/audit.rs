@@ -6,6 +6,7 @@ use utoipa::IntoParams;
 use crate::{
     Config, Fanfare, Refusal,
     installation::{Export, export},
+    jobs::Cancelled,
     model::{AuditEntry, AuditFilter},
     store::Tx,
 };
@@ -67,6 +68,24 @@ pub fn export(fanfare: &Fanfare, filter: AuditFilter) -> Export {
 }
 
 impl Fanfare {
+    /// Records an import's `counts`. What one has `stored` stays even if it stops partway, so the entry of such
+    /// an import says that too.
+    pub async fn audit_import(
+        &self,
+        action: &str,
+        subject: &str,
+        counts: impl Serialize,
+        stored: u64,
+        result: &anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut new = serde_json::to_value(counts)?;
+        if let Err(error) = result {
+            new["stopped"] = if error.is::<Cancelled>() { "cancelled" } else { "failed" }.into();
+            new["stored"] = stored.into();
+        }
+        self.audit_alone(action, subject, (), new).await
+    }
+
     /// Records an action that has no transaction to share.
     pub async fn audit_alone(
         &self,

@@ -33,6 +33,11 @@ pub struct OptOut {
     pub opted_out_at: Option<Time>,
 }
 
+#[derive(Clone, Copy, Debug, Serialize, utoipa::ToSchema)]
+pub struct OptOutCount {
+    pub count: u64,
+}
+
 /// Adds a file's numbers, and removes none.
 pub async fn import(
     fanfare: &Fanfare,
@@ -55,24 +60,38 @@ pub async fn import(
                 Err(_) => {}
             }
         }
-        let usable = sorter.count();
-        let mut sorted = sorter.sorted()?;
-        let mut bulk = Bulk::new(&fanfare.store);
-        let mut done = 0;
-        while done < usable {
-            let numbers = sorted.batch(bulk.rows())?;
-            let mut tx = bulk.begin().await?;
-            imported.added += tx.add_opt_outs(&numbers, fanfare.store.now()).await?;
-            bulk.commit(tx).await?;
-            done += numbers.len() as u64;
-            progress.report("storing", done, Some(usable))?;
-        }
-        imported.already = usable - imported.added;
-        imported.rejected = imported.rows - usable;
-        fanfare.audit_alone("opt_out.import", "opt-outs", (), &imported).await?;
-        Ok(imported)
+        imported.rejected = imported.rows - sorter.count();
+        let stored = store(fanfare, sorter, &mut imported, progress).await;
+        fanfare.audit_import("opt_out.import", "opt-outs", &imported, imported.added, &stored).await?;
+        stored.map(|()| imported)
     })
     .await
+}
+
+async fn store(
+    fanfare: &Fanfare,
+    numbers: Sorter<Msisdn>,
+    imported: &mut Imported,
+    progress: &Progress,
+) -> anyhow::Result<()> {
+    let total = numbers.count();
+    let mut sorted = numbers.sorted()?;
+    let mut bulk = Bulk::new(&fanfare.store);
+    while imported.added + imported.already < total {
+        let numbers = sorted.batch(bulk.rows())?;
+        let mut tx = bulk.begin().await?;
+        let added = tx.add_opt_outs(&numbers, fanfare.store.now()).await?;
+        progress.count_stored(&mut tx, added).await?;
+        bulk.commit(tx).await?;
+        imported.added += added;
+        imported.already += numbers.len() as u64 - added;
+        progress.report("storing", imported.added + imported.already, Some(total))?;
+    }
+    Ok(())
+}
+
+pub async fn count(fanfare: &Fanfare) -> anyhow::Result<OptOutCount> {
+    Ok(OptOutCount { count: fanfare.store.count_opt_outs().await?.try_into()? })
 }
 
 pub async fn add(fanfare: &Fanfare, msisdn: Msisdn) -> anyhow::Result<OptOut> {

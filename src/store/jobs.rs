@@ -30,6 +30,7 @@ struct JobRow {
     priority: i64,
     input: String,
     progress: Option<String>,
+    /// Until the job is done, this is the count of what it has stored.
     output: Option<String>,
     error: Option<String>,
     on_death: OnDeath,
@@ -46,6 +47,10 @@ impl JobRow {
         fn parse<T: serde::de::DeserializeOwned>(json: String) -> Result<T> {
             serde_json::from_str(&json).map_err(sqlx::Error::decode)
         }
+        let (output, stored) = match self.state {
+            JobState::Done => (self.output, None),
+            _ => (None, self.output),
+        };
         Ok(Record {
             id: self.lease.id,
             queue: self.queue,
@@ -54,7 +59,8 @@ impl JobRow {
             priority: self.priority,
             input: parse(self.input)?,
             progress: self.progress.map(parse).transpose()?,
-            output: self.output.map(parse).transpose()?,
+            output: output.map(parse).transpose()?,
+            stored: stored.map(parse).transpose()?,
             error: self.error,
             attempts: self.lease.attempt,
             asked_by: self.asked_by,
@@ -269,6 +275,23 @@ impl Tx {
         .await
     }
 
+    /// It asks for no lease, because what a late worker commits is stored all the same.
+    pub async fn add_to_stored(&mut self, id: JobId, records: u64) -> Result<()> {
+        sql!(
+            "UPDATE jobs SET output = CAST(COALESCE(CAST(output AS BIGINT), 0) + $2 AS TEXT)
+             WHERE id = $1 AND state <> 'done'",
+            id,
+            records as i64
+        )
+        .run(self)
+        .await
+    }
+
+    pub async fn job(&mut self, id: JobId) -> Result<Record> {
+        let row: Option<JobRow> = sql!("SELECT * FROM jobs WHERE id = $1", id).optional(self).await?;
+        row.ok_or(sqlx::Error::RowNotFound)?.record()
+    }
+
     /// Returns how many workers have now died under the job, or 0 if another has dealt with this death.
     pub async fn count_death(&mut self, lease: LeaseId) -> Result<i64> {
         let deaths = sql!(
@@ -287,7 +310,8 @@ impl Tx {
             .map(|it| (it.lease.id, it.lease.attempt, it.state, &it.output, &it.error))
             .collect();
         sql!(
-            "UPDATE jobs SET state = value->>2, output = value->>3, error = value->>4, worker = NULL,
+            "UPDATE jobs SET state = value->>2, error = value->>4, worker = NULL,
+                 output = CASE WHEN value->>2 = 'done' THEN value->>3 ELSE output END,
                  ended_at = CASE WHEN value->>2 <> 'queued' THEN $2 END
              FROM (SELECT value FROM jsonb_each($1)) AS ending
              WHERE id = CAST(value->>0 AS BIGINT) AND attempt = CAST(value->>1 AS BIGINT)

@@ -71,6 +71,10 @@ impl Store {
             .await
     }
 
+    pub async fn count_opt_outs(&self) -> Result<i64> {
+        sql!("SELECT COUNT(*) FROM opt_outs").value(self).await
+    }
+
     pub async fn has_caps_unswept_since(&self, time: Time) -> Result<bool> {
         sql!("SELECT swept_at < $1 AND EXISTS (SELECT 1 FROM cap_uses) FROM cap_lock", time).value(self).await
     }

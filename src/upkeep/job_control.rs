@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::{
     Fanfare,
-    jobs::{JobId, Queue, Record},
+    audience::upload::Requested,
+    jobs::{JobId, JobState, Queue, Record},
 };
 
 impl Fanfare {
@@ -15,6 +16,10 @@ impl Fanfare {
     }
 
     pub async fn retry_job(&self, id: JobId) -> anyhow::Result<Record> {
+        let old = self.jobs().show(id).await?;
+        if let (JobState::Failed | JobState::Cancelled, Some(import)) = (old.state, Requested::of(&old)) {
+            import.expect_possible(self).await?;
+        }
         let job = self.jobs().retry(id).await?;
         self.audit_alone("job.retry", &format!("job {id}"), (), format!("job {}", job.id)).await?;
         Ok(job)

@@ -5,6 +5,7 @@ mod clean_up;
 pub mod doctor;
 pub mod erasure;
 mod job_control;
+pub mod job_facts;
 pub mod number;
 pub mod retention;
 

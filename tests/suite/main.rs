@@ -14,6 +14,7 @@ mod deployment;
 mod devices;
 mod erasure;
 mod harness;
+mod imports;
 mod jobs;
 mod layers;
 mod lists;

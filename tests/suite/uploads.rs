@@ -2,7 +2,10 @@
 
 use bytes::Bytes;
 use fanfare::{
-    audience::upload::{self, ImportList},
+    audience::{
+        preview::Purpose,
+        upload::{self, ImportList},
+    },
     campaign::{self, NewCampaign},
     model::{Content, DeliveryState, Remedy},
     upkeep::number,
@@ -28,7 +31,7 @@ async fn an_ambiguous_upload_is_settled_without_uploading_again(db: Db) {
         ["sender,receiver\n".into()].into_iter().chain(rows).map(|row: String| Ok(Bytes::from(row))),
     );
     let id = upload::store(fanfare, "calls.csv", body).await.unwrap().id;
-    let preview = upload::preview(fanfare, id, &Options::default()).await.unwrap();
+    let preview = upload::preview(fanfare, id, Purpose::List, Default::default()).await.unwrap().start;
     assert!(preview.unreadable.is_some() && preview.header == ["sender", "receiver"]);
 
     let import = async |column: Option<&str>| {

@@ -19,12 +19,14 @@ use serde::{Deserialize, Serialize};
 use super::{
     Columns, Merged,
     changes::DeviceChanges,
-    columns::usual_provider,
     file::{DeviceFile, DeviceRow},
     snapshot::Snapshot,
 };
 use crate::{
-    Fanfare, Msisdn, Provider, Time, installation::on_own_thread, jobs::Progress, model::RowProblem,
+    Fanfare, Msisdn, Provider, Time,
+    installation::on_own_thread,
+    jobs::Progress,
+    model::{Mapping, RowProblem},
     store::Bulk,
 };
 
@@ -40,8 +42,9 @@ pub struct ImportOptions {
     pub columns: Columns,
     /// The provider of rows that name none.
     pub provider: Option<Provider>,
-    /// What other names in the provider column stand for.
-    pub map: BTreeMap<String, Provider>,
+    /// What other names in the provider column stand for. The rows of one that stands for null are skipped.
+    #[schema(value_type = BTreeMap<String, Option<String>>)]
+    pub map: BTreeMap<String, Option<Provider>>,
     pub date_order: Option<DateOrder>,
     /// The file is a complete snapshot, so devices that it lacks are retired.
     pub full: bool,
@@ -49,15 +52,13 @@ pub struct ImportOptions {
     pub confirm: bool,
 }
 
-impl ImportOptions {
-    pub(super) fn provider_named(&self, name: &str) -> Option<Provider> {
-        let name = name.to_lowercase();
-        let mapped = self.map.iter().find(|(other, _)| other.trim().to_lowercase() == name);
-        mapped.map(|(_, &provider)| provider).or_else(|| usual_provider(&name))
+impl From<Options> for ImportOptions {
+    fn from(file: Options) -> Self {
+        Self { file, ..Self::default() }
     }
 }
 
-/// What came of a file. Each row is in exactly one of the counts from `added` to `unknown_provider`.
+/// What came of a file. Each row is in exactly one of the counts from `added` to `skipped`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceImport {
     pub rows: u64,
@@ -71,6 +72,9 @@ pub struct DeviceImport {
     pub duplicates: u64,
     pub rejected: u64,
     pub unknown_provider: u64,
+    /// Rows of a provider that was chosen not to be read.
+    #[serde(default)]
+    pub skipped: u64,
     /// Devices retired because their number has a newer customer, or their phone a newer token.
     pub displaced: u64,
     /// Devices retired because a complete snapshot lacked them.
@@ -79,6 +83,9 @@ pub struct DeviceImport {
     pub unknown_providers: BTreeMap<String, u64>,
     /// The first of the rejected and conflicting rows.
     pub problems: BTreeSet<RowProblem>,
+    /// How the columns and the providers' names were read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mapping: Option<Mapping>,
 }
 
 impl DeviceImport {
@@ -119,7 +126,12 @@ impl DeviceImport {
 
     /// Without what quotes the file, which has no place in the audit log.
     pub(super) fn counts(&self) -> Self {
-        Self { unknown_providers: BTreeMap::new(), problems: BTreeSet::new(), ..*self }
+        Self { unknown_providers: BTreeMap::new(), problems: BTreeSet::new(), mapping: None, ..*self }
+    }
+
+    /// How many devices have been changed, apart from those that others displaced.
+    fn stored(&self) -> u64 {
+        self.added + self.moved + self.updated + self.revived + self.missing
     }
 }
 
@@ -158,10 +170,10 @@ pub async fn import(
 
         // What was applied before a cancellation stays, so it is recorded all the same.
         let applied = run.apply(changes, snapshot).await;
-        let mut tx = fanfare.store.begin().await?;
-        fanfare.audit(&mut tx, "device.import", &format!("app {app}"), (), run.report.counts()).await?;
-        tx.commit().await?;
-        applied.map(|()| run.report)
+        let report = run.report;
+        let subject = format!("app {app}");
+        fanfare.audit_import("device.import", &subject, report.counts(), report.stored(), &applied).await?;
+        applied.map(|()| report)
     })
     .await
 }
@@ -244,6 +256,10 @@ impl Run<'_> {
             let outcomes = devices.register(&mut tx, &registrations).await?;
             let displaced = devices.displaced;
             devices.save(&mut tx).await?;
+            let stored = outcomes.iter().filter(|outcome| {
+                matches!(outcome, Merged::Added | Merged::Moved | Merged::Updated | Merged::Revived)
+            });
+            self.progress.count_stored(&mut tx, stored.count() as u64).await?;
             bulk.commit(tx).await?;
 
             self.report.displaced += displaced;

@@ -10,9 +10,12 @@ mod export;
 mod file;
 mod import;
 mod merge;
+mod providers;
 mod register;
 mod retire;
+mod row;
 mod snapshot;
+mod survey;
 
 pub use self::{
     columns::Columns,
@@ -20,9 +23,11 @@ pub use self::{
     export::{DeviceQuery, export},
     import::{DeviceImport, ImportOptions, import},
     merge::{Conflict, Merged, Registration},
+    providers::{NO_PROVIDER, parse_map_entry},
     register::Registrar,
     retire::{Removal, Restoration, Restored, remove, restore},
 };
+pub(super) use self::{row::RowReader, survey::DeviceSurvey};
 use crate::{
     Fanfare, Msisdn,
     model::{Device, DeviceCount},

@@ -84,6 +84,7 @@ impl<'a> Snapshot<'a> {
                 let count = tx
                     .retire_settled_devices(&batch, self.taken_at, Retirement::MISSING, store.now())
                     .await?;
+                progress.count_stored(&mut tx, count).await?;
                 bulk.commit(tx).await?;
                 *retired += count;
             }

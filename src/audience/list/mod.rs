@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use fanfare_reader::{Numbers, Options, Source};
+use serde_json::json;
 
 pub use self::reach::reach;
 use self::recipients::Recipients;
@@ -131,7 +132,7 @@ pub fn expect_unpruned(list: ListId, pruned_at: Option<Time>) -> Result<(), Refu
 
 /// A list's rejected rows, as CSV of line, cause and cell.
 pub async fn rejected_rows(fanfare: &Fanfare, list: ListId) -> anyhow::Result<Export> {
-    find(fanfare, list).await?;
+    let file = find(fanfare, list).await?.name;
     expect_unpruned(list, fanfare.store.list_pruned_at(list).await?)?;
     let store = fanfare.store.clone();
     let pages = export::pages(
@@ -147,7 +148,8 @@ pub async fn rejected_rows(fanfare: &Fanfare, list: ListId) -> anyhow::Result<Ex
         &["line", "cause", "cell"],
         pages,
         |page, row| page.text_row(&[&row.line.to_string(), &row.cause, &row.cell]),
-    ))
+    )
+    .of(json!({"file": file})))
 }
 
 pub async fn needs_clean_up(fanfare: &Fanfare) -> anyhow::Result<bool> {

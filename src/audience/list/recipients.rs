@@ -7,6 +7,7 @@ use fanfare_reader::{
 
 use crate::{
     Msisdn,
+    audience::survey::is_undecoded,
     model::{Column, Recipient, Rejected},
 };
 
@@ -44,12 +45,15 @@ impl Recipients {
         let mut usable = Sorter::new();
         let mut rejected = Sorter::new();
         let column = numbers.layout.column;
-        let mut undecoded = vec![false; numbers.layout.width.max(column + 1) - 1];
+        let ignored = numbers.layout.ignored.clone();
+        let is_kept = |position: &usize| *position != column && !ignored.contains(position);
+        let mut undecoded = vec![false; (0..numbers.layout.width).filter(is_kept).count()];
         for entry in numbers.by_ref() {
             let NumberRow { mut row, number } = entry?;
             match number {
                 Ok(msisdn) => {
-                    row.cells.remove(column);
+                    let mut positions = 0..;
+                    row.cells.retain(|_| positions.next().as_ref().is_some_and(is_kept));
                     undecoded.resize(undecoded.len().max(row.cells.len()), false);
                     for (undecoded, cell) in undecoded.iter_mut().zip(&row.cells) {
                         *undecoded |= is_undecoded(cell);
@@ -64,7 +68,7 @@ impl Recipients {
             }
         }
         Ok(Self {
-            columns: other_columns(&numbers.layout, &undecoded),
+            columns: other_columns(&numbers.layout, (0..).filter(is_kept), &undecoded),
             usable: usable.count(),
             rejected: rejected.count(),
             rejected_rows: rejected.sorted()?,
@@ -86,18 +90,14 @@ impl Recipients {
     }
 }
 
-fn other_columns(layout: &Layout, undecoded: &[bool]) -> Vec<Column> {
+fn other_columns(layout: &Layout, positions: impl Iterator<Item = usize>, undecoded: &[bool]) -> Vec<Column> {
     let mut columns: Vec<Column> = Vec::new();
-    for (position, &undecoded) in (0..).filter(|&position| position != layout.column).zip(undecoded) {
+    for (position, &undecoded) in positions.zip(undecoded) {
         let header = layout.header_of(position).filter(|header| columns.iter().all(|c| c.name != *header));
         let name = header.map_or_else(|| format!("column_{}", position + 1), String::from);
         columns.push(Column { undecoded: undecoded || is_undecoded(&name), name });
     }
     columns
-}
-
-fn is_undecoded(text: &str) -> bool {
-    text.contains(char::REPLACEMENT_CHARACTER)
 }
 
 #[cfg(test)]

@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{abandon, find, reader};
 use crate::{
-    Fanfare, Refusal,
+    Fanfare,
     audience::{
         device::{self, ImportOptions},
         list,
     },
-    jobs::{Cancelled, Job, Progress, Record},
+    jobs::{Job, Progress, Record},
     model::{List, UploadId},
     rules::opt_out,
 };
@@ -19,6 +19,9 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 pub struct Import<O> {
     pub upload: UploadId,
+    /// The upload's name, which the job outlives.
+    #[serde(default)]
+    pub file: String,
     pub app: String,
     pub options: O,
     pub actor: String,
@@ -66,7 +69,8 @@ async fn enqueue(fanfare: &Fanfare, job: impl Job) -> anyhow::Result<Record> {
 impl<O> Import<O> {
     async fn new(fanfare: &Fanfare, upload: UploadId, app: &str, options: O) -> anyhow::Result<Self> {
         Ok(Self {
-            upload: find(fanfare, upload).await?.id,
+            upload,
+            file: find(fanfare, upload).await?.name,
             app: app.into(),
             options,
             actor: fanfare.actor.to_string(),
@@ -78,12 +82,10 @@ impl<O> Import<O> {
         Ok((reader::source(&fanfare, self.upload).await?, fanfare.acting_as(&self.actor)))
     }
 
-    /// Deletes the upload, unless another option or another worker could still make something of it.
+    /// Deletes the upload, unless another option or another run could still make something of it.
     async fn close<T>(&self, fanfare: &Fanfare, result: anyhow::Result<T>) -> anyhow::Result<T> {
         let may_go_on = result.as_ref().is_err_and(|error| {
-            let is_ambiguous =
-                error.downcast_ref::<Unreadable>().is_some_and(|cause| cause.option().is_some());
-            is_ambiguous || error.is::<Refusal>() || error.is::<Cancelled>()
+            error.downcast_ref::<Unreadable>().is_none_or(|cause| cause.option().is_some())
         });
         if !may_go_on {
             abandon(fanfare, self.upload).await?;

@@ -3,6 +3,7 @@
 
 mod jobs;
 mod reader;
+mod rerun;
 mod search;
 
 use std::{
@@ -11,7 +12,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use fanfare_reader::{Options, Preview, Watcher};
+use fanfare_reader::Watcher;
 use futures::{Stream, TryStreamExt};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -19,7 +20,12 @@ use tokio_util::sync::CancellationToken;
 pub use self::jobs::{
     ImportDevices, ImportList, ImportOptOuts, import_devices, import_list, import_opt_outs,
 };
+pub use self::rerun::{Requested, expect_idle, open_imports};
 pub(crate) use self::search::may_hold;
+use super::{
+    device::ImportOptions,
+    preview::{self, FilePreview, Purpose},
+};
 use crate::{
     Fanfare, Refusal,
     jobs::Cancelled,
@@ -105,17 +111,22 @@ pub async fn find(fanfare: &Fanfare, id: UploadId) -> anyhow::Result<Upload> {
     Ok(fanfare.store.upload(id).await?.ok_or(Refusal::NotFound(format!("upload {id}")))?)
 }
 
-/// The first rows, as an import with these options would read them.
-pub async fn preview(fanfare: &Fanfare, id: UploadId, options: &Options) -> anyhow::Result<Preview> {
+/// The start of an upload, as an import with these options would read it.
+pub async fn preview(
+    fanfare: &Fanfare,
+    id: UploadId,
+    purpose: Purpose,
+    options: ImportOptions,
+) -> anyhow::Result<FilePreview> {
     let turn = PREVIEWS.acquire().await?;
     let source = reader::source(fanfare, id).await?;
-    let options = fanfare.config.reading(options);
+    let fanfare = fanfare.clone();
     let cancellation = CancellationToken::new();
     let _cancel_on_drop = cancellation.clone().drop_guard();
     tokio::task::spawn_blocking(move || {
         // The thread can outlive the request, so it is the one to hold the turn.
         let _turn = turn;
-        fanfare_reader::preview(source, &options, UntilCancelled(cancellation))
+        preview::read(&fanfare, source, purpose, &options, UntilCancelled(cancellation))
     })
     .await?
 }

@@ -13,13 +13,14 @@ use self::options::{ScheduleArgs, TestArgs, TextArgs, TimingArgs};
 use super::{
     Global,
     list::{ListArgs, describe_summary},
+    mapping::show_columns,
     summary,
-    terminal::{draw, print_export, run_job, with_progress},
+    terminal::{draw, print_export, run_import, with_progress},
     wording,
 };
 use crate::{
     Fanfare,
-    audience::list,
+    audience::{list, preview::Purpose},
     campaign::{self, CampaignReport, CampaignView, CompiledContent, NewCampaign, RetriedView, Retry},
     jobs::Progress,
     model::{Campaign, CampaignId, Content, Explain, State},
@@ -212,6 +213,9 @@ impl Create {
         let draft = new.check(fanfare)?;
         let source = self.list.source()?;
         let options = self.list.options();
+        if self.list.reading.show_columns {
+            return show_columns(global, fanfare, source, Purpose::List, options).await;
+        }
         if self.dry_run {
             let imported = with_progress(async |progress| {
                 list::dry_run(fanfare, &draft.app, source, &options, progress).await
@@ -220,7 +224,7 @@ impl Create {
             CompiledContent::compile(&draft.content, Some(&imported.columns))?;
             return global.print(&imported, describe_summary);
         }
-        let list = run_job(fanfare, "list.import", async |progress| {
+        let list = run_import(fanfare, "list.import", source, async |source, progress| {
             list::import(fanfare, &draft.app, source, &options, progress).await
         });
         let list = list.await?;

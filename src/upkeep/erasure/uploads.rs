@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use super::{BETWEEN_TRIES, PATIENCE};
 use crate::{
     Fanfare, Refusal,
-    audience::upload::{self, ImportOptOuts},
-    jobs::{Job, JobId, JobState, Record, Worker},
+    audience::upload::{self, ImportOptOuts, open_imports},
+    jobs::{Job, JobState, Worker},
     model::UploadId,
 };
 
@@ -31,7 +31,7 @@ pub async fn delete(fanfare: &Fanfare, uploads: &[UploadId], ending: &str) -> an
 pub async fn of_opt_outs(fanfare: &Fanfare) -> anyhow::Result<Vec<UploadId>> {
     let mut uploads = Vec::new();
     for id in fanfare.store.upload_ids().await? {
-        if imports_of(fanfare, id).await?.iter().any(|job| job.kind == ImportOptOuts::KIND) {
+        if open_imports(fanfare, id).await?.iter().any(|job| job.kind == ImportOptOuts::KIND) {
             uploads.push(id);
         }
     }
@@ -41,7 +41,7 @@ pub async fn of_opt_outs(fanfare: &Fanfare) -> anyhow::Result<Vec<UploadId>> {
 /// A running import has read the file already, so its end must be waited for.
 async fn stop_imports(fanfare: &Fanfare, upload: UploadId) -> anyhow::Result<()> {
     let deadline = Instant::now() + PATIENCE;
-    while let imports @ [first, ..] = &imports_of(fanfare, upload).await?[..] {
+    while let imports @ [first, ..] = &open_imports(fanfare, upload).await?[..] {
         if Instant::now() > deadline {
             let message = format!("job {} is still importing the number; erase it again", first.id);
             return Err(Refusal::Conflict(message).into());
@@ -58,15 +58,4 @@ async fn stop_imports(fanfare: &Fanfare, upload: UploadId) -> anyhow::Result<()>
         tokio::time::sleep(BETWEEN_TRIES).await;
     }
     Ok(())
-}
-
-/// Those that have not ended.
-async fn imports_of(fanfare: &Fanfare, upload: UploadId) -> anyhow::Result<Vec<Record>> {
-    let mut imports = Vec::new();
-    // In the order of a job's life, so that one that moves on meanwhile is not missed.
-    for state in [JobState::Queued, JobState::Running, JobState::CancelRequested] {
-        let jobs = fanfare.store.jobs(Some(state), JobId::MAX, usize::MAX).await?;
-        imports.extend(jobs.into_iter().filter(|job| job.input["upload"] == upload.0));
-    }
-    Ok(imports)
 }

@@ -7,16 +7,16 @@ use axum::{
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
     response::Response,
 };
-use fanfare_reader::{Options, Preview};
+use fanfare_reader::Options;
 use futures::TryStreamExt;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{document::Api, request::WhichApp};
+use super::{document::Api, preview::PreviewQuery, request::WhichApp};
 use crate::{
     Refusal,
-    audience::{list, upload},
+    audience::{list, preview::FilePreview, upload},
     jobs::Record,
     model::{
         List, ListId,
@@ -77,14 +77,16 @@ async fn upload_file(
 }
 
 /// Read an upload's first rows as an import would
-#[utoipa::path(get, path = "/uploads/{id}/preview", params(("id" = UploadId, Path), Options),
-    responses((status = OK, body = Preview)))]
+///
+/// `mapping` says how every column and every provider's name would be read, and what is in doubt.
+#[utoipa::path(get, path = "/uploads/{id}/preview", params(("id" = UploadId, Path), PreviewQuery),
+    responses((status = OK, body = FilePreview)))]
 async fn preview_upload(
     caller: Caller,
     Path(id): Path<UploadId>,
-    Query(options): Query<Options>,
-) -> Result<Json<Preview>> {
-    Ok(Json(upload::preview(&caller.fanfare, id, &options).await?))
+    Query(query): Query<PreviewQuery>,
+) -> Result<Json<FilePreview>> {
+    Ok(Json(upload::preview(&caller.fanfare, id, query.purpose, query.options()?).await?))
 }
 
 /// Delete an upload that will not be imported

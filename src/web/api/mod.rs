@@ -11,6 +11,7 @@ mod document;
 mod jobs;
 mod lists;
 mod messages;
+mod preview;
 mod request;
 mod rules;
 

@@ -22,7 +22,7 @@ use crate::{
         Permission::{Administer, Operate, View},
     },
     rules::{
-        opt_out::{self, OptOut},
+        opt_out::{self, OptOut, OptOutCount},
         test_phone,
     },
     web::{Caller, Result, Rule, Web},
@@ -32,6 +32,7 @@ pub fn endpoints(api: Api) -> Api {
     api.needs(Operate, routes!(add_opt_out))
         .needs(Operate, routes!(remove_opt_out))
         .needs(Operate, routes!(import_opt_outs))
+        .needs(View, routes!(count_opt_outs))
         .needs(View, routes!(export_opt_outs))
         .add(Rule::UserWith(Operate), routes!(approve_campaign))
         .needs(View, routes!(list_test_phones))
@@ -72,6 +73,12 @@ async fn import_opt_outs(
 ) -> Result<(StatusCode, Json<Record>)> {
     let job = upload::import_opt_outs(&caller.fanfare, import.upload_id, import.options).await?;
     Ok((StatusCode::ACCEPTED, Json(job)))
+}
+
+/// Count the opt-outs
+#[utoipa::path(get, path = "/opt-outs/count", responses((status = OK, body = OptOutCount)))]
+async fn count_opt_outs(caller: Caller) -> Result<Json<OptOutCount>> {
+    Ok(Json(opt_out::count(&caller.fanfare).await?))
 }
 
 /// Download the opt-outs

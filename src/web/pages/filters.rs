@@ -41,7 +41,7 @@ pub fn sentence(message: &str) -> String {
 }
 
 /// A provider's name takes its makers' spelling.
-fn capitalised(text: &str) -> String {
+pub fn capitalised(text: &str) -> String {
     let (first, rest) = text.split_at(text.find(' ').unwrap_or(text.len()));
     let mut letters = first.chars();
     match first {

@@ -74,6 +74,11 @@ impl Form {
         self.given(name).map(String::from)
     }
 
+    /// The filled fields whose names start with `prefix`, each by the rest of its name.
+    pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.typed.keys().filter_map(move |name| Some((name.strip_prefix(prefix)?, self.given(name)?)))
+    }
+
     pub fn is_ticked(&self, name: &str) -> bool {
         self.given(name).is_some()
     }

@@ -11,30 +11,60 @@ use super::{
     filters,
     form::Form,
     frame::Frame,
+    import_form::{self, Choice},
     paging::{self, ROWS},
-    uploads::Purpose,
 };
 use crate::{
-    Fanfare,
-    audience::upload::{self, ImportDevices, ImportList, ImportOptOuts},
-    jobs::{Job, JobId, JobState, Queue, Record},
-    model::{RowProblem, UploadId},
+    Fanfare, Refusal,
+    audience::{preview::Purpose, upload::Requested},
+    jobs::{JobId, JobState, Queue, Record},
+    model::{CampaignId, Mapping, RowProblem},
+    upkeep::job_facts,
     web::Caller,
 };
+
+/// What a job is called on a page.
+struct Title {
+    kind: String,
+    /// The name of its file, or the title of its campaign.
+    subject: Option<String>,
+    campaign: Option<CampaignId>,
+}
+
+impl Title {
+    async fn of(fanfare: &Fanfare, job: &Record) -> anyhow::Result<Self> {
+        let kind = match job.kind.as_str() {
+            "list.export" => "Export of rejected rows".into(),
+            "clean up" => "Clean-up".into(),
+            kind => filters::capitalised(&kind.replace("opt_out", "opt-out").replace(['_', '.'], " ")),
+        };
+        let campaign = job_facts::campaign(job);
+        let subject = match campaign {
+            Some(id) => fanfare.store.campaign(id).await?.map(|campaign| campaign.content.title),
+            None => job_facts::file(job).map(String::from),
+        };
+        Ok(Self { kind, subject, campaign })
+    }
+}
 
 #[derive(Template)]
 #[template(path = "job/all.html")]
 struct All {
     frame: Frame,
-    jobs: Vec<Record>,
+    jobs: Vec<(Record, Title)>,
     queues: Vec<Queue>,
     older: Option<String>,
 }
 
 pub async fn all(frame: Frame, query: Form) -> Answer {
-    let jobs = frame.jobs().list(None, paging::before(&query)?, ROWS).await?;
+    let records = frame.jobs().list(None, paging::before(&query)?, ROWS).await?;
     let queues = frame.jobs().queues().await?;
-    let older = paging::older(&frame, &jobs, |job| job.id);
+    let older = paging::older(&frame, &records, |job| job.id);
+    let mut jobs = Vec::new();
+    for job in records {
+        let title = Title::of(&frame, &job).await?;
+        jobs.push((job, title));
+    }
     render(&All { frame, jobs, queues, older })
 }
 
@@ -43,7 +73,21 @@ pub async fn all(frame: Frame, query: Form) -> Answer {
 struct Show {
     frame: Frame,
     job: Record,
-    next: Option<String>,
+    title: Title,
+    choices: Vec<Choice>,
+    next: Next,
+}
+
+/// What can follow a job.
+#[derive(Default)]
+struct Next {
+    /// The address of the list that it made.
+    list: Option<String>,
+    /// The address of its file, with its options filled in.
+    options: Option<String>,
+    may_run_again: bool,
+    /// Why it can do neither of those two.
+    obstacle: Option<String>,
 }
 
 /// The address of a job's page that moves on by itself to what the job made.
@@ -53,30 +97,39 @@ pub fn following(id: JobId) -> String {
 
 pub async fn show(frame: Frame, Path(id): Path<JobId>, query: Form) -> Answer {
     let job = frame.jobs().show(id).await?;
-    match next(&frame, &job).await {
-        Some(next) if job.state == JobState::Done && query.is_ticked("follow") => go_to(&next),
-        next => render(&Show { frame, job, next }),
+    let import = Requested::of(&job);
+    let next = Next::after(&frame, &job, import.as_ref()).await?;
+    if let Some(list) = next.list.as_ref().filter(|_| query.is_ticked("follow")) {
+        return go_to(list);
     }
+    let choices = import.as_ref().map(import_form::choices).unwrap_or_default();
+    render(&Show { title: Title::of(&frame, &job).await?, frame, job, choices, next })
 }
 
-/// Where an upload's import leads: on to its list, or back to the file if that is still there.
-async fn next(fanfare: &Fanfare, job: &Record) -> Option<String> {
-    let purpose = match job.kind.as_str() {
-        ImportList::KIND => Purpose::List,
-        ImportDevices::KIND => Purpose::Devices,
-        ImportOptOuts::KIND => Purpose::OptOuts,
-        _ => return None,
-    };
-    let app = askama::filters::urlencode_strict(job.input["app"].as_str().unwrap_or_default()).ok()?;
-    match job.state {
-        JobState::Done if purpose == Purpose::List => {
-            Some(format!("/lists/{}?app={app}", job.output.as_ref()?["id"].as_i64()?))
+impl Next {
+    async fn after(fanfare: &Fanfare, job: &Record, import: Option<&Requested>) -> anyhow::Result<Self> {
+        let mut next = Self::default();
+        match (job.state, import) {
+            (JobState::Done, Some(import)) if import.purpose == Purpose::List => {
+                let app = askama::filters::urlencode_strict(import.app.as_deref().unwrap_or_default())?;
+                next.list = job.output.as_ref().map(|list| format!("/lists/{}?app={app}", list["id"]));
+            }
+            (JobState::Failed | JobState::Cancelled, Some(import)) => {
+                match import.expect_possible(fanfare).await {
+                    Ok(()) => {
+                        next.options = Some(import_form::address(import));
+                        // One that failed before it stored anything was most likely refused, and would be again.
+                        next.may_run_again = job.state == JobState::Cancelled || job.stored.is_some();
+                    }
+                    Err(error) => next.obstacle = Some(error.downcast::<Refusal>()?.to_string()),
+                }
+            }
+            (JobState::Failed | JobState::Cancelled, None) => {
+                next.may_run_again = !job.is_part_of_a_command()
+            }
+            _ => {}
         }
-        JobState::Failed | JobState::Cancelled => {
-            let upload = upload::find(fanfare, UploadId(job.input["upload"].as_i64()?)).await.ok()?;
-            Some(format!("/uploads/{}/{purpose}?app={app}", upload.id))
-        }
-        _ => None,
+        Ok(next)
     }
 }
 
@@ -98,6 +151,14 @@ impl Show {
         figures.retain(|&(name, count)| count > 0 && !["id", "job"].contains(&name));
         figures.sort_by_key(|&(name, count)| (name != "rows", std::cmp::Reverse(count)));
         figures
+    }
+
+    fn mapping(&self) -> Option<Mapping> {
+        Mapping::deserialize(&self.job.output.as_ref()?["mapping"]).ok()
+    }
+
+    fn left_behind(&self) -> Option<String> {
+        job_facts::left_behind(&self.job)
     }
 
     fn problems(&self) -> Vec<RowProblem> {

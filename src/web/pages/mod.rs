@@ -14,6 +14,7 @@ mod devices;
 mod filters;
 mod form;
 mod frame;
+mod import_form;
 mod jobs;
 mod keys;
 mod numbers;

@@ -4,19 +4,24 @@ use askama::Template;
 
 use super::{
     answer::{Answer, go_to, render},
+    filters,
     form::Form,
     frame::Frame,
 };
-use crate::{Msisdn, rules::test_phone};
+use crate::{
+    Msisdn,
+    rules::{opt_out, test_phone},
+};
 
 #[derive(Template)]
 #[template(path = "opt_outs.html")]
 struct OptOuts {
     frame: Frame,
+    count: u64,
 }
 
 pub async fn opt_outs(frame: Frame) -> Answer {
-    render(&OptOuts { frame })
+    render(&OptOuts { count: opt_out::count(&frame).await?.count, frame })
 }
 
 #[derive(Template)]

@@ -3,6 +3,7 @@
 //! With `SCREENSHOTS` naming a folder, each page on the way is saved there: light, dark and on a phone.
 
 mod day;
+mod imports;
 mod rules;
 
 use std::{ops::Deref, process::Stdio};
