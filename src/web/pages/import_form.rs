@@ -7,7 +7,7 @@ use fanfare_reader::{Options, date::DateOrder};
 
 use super::form::Form;
 use crate::{
-    Refusal,
+    Provider, Refusal,
     audience::{
         device::{Columns, ImportOptions, NO_PROVIDER, parse_map_entry},
         preview::Purpose,
@@ -23,7 +23,7 @@ pub const IGNORE: &str = "ignore";
 /// The sheet whose columns the form was showing.
 const SHOWN_SHEET: &str = "shown_sheet";
 
-/// The part of the options that cannot be mistyped.
+/// It passes over what is mistyped, so that the preview goes on while somebody types.
 pub fn options(form: &Form) -> ImportOptions {
     let [region, column, sheet, encoding] =
         ["region", "column", "sheet", "encoding"].map(|name| form.owned(name));
@@ -49,12 +49,12 @@ pub fn options(form: &Form) -> ImportOptions {
 
 /// Refuses what [`options`] would pass over.
 pub fn check(form: &Form) -> Result<(), Refusal> {
-    form.parsed::<crate::Provider>("provider", "a provider")?;
+    form.parsed::<Provider>("provider", "a provider")?;
     form.parsed::<DateOrder>("date_order", "an order of dates")?;
     typed_names(form).try_for_each(|entry| entry.map(drop).map_err(|fault| Refusal::invalid("map", fault)))
 }
 
-fn typed_names(form: &Form) -> impl Iterator<Item = Result<(String, Option<crate::Provider>), String>> {
+fn typed_names(form: &Form) -> impl Iterator<Item = Result<(String, Option<Provider>), String>> {
     form.text("map").split(',').filter(|entry| !entry.trim().is_empty()).map(parse_map_entry)
 }
 
@@ -73,8 +73,8 @@ pub fn for_its_sheet(form: Form) -> Form {
 
 /// One of an import's options.
 pub struct Choice {
-    field: String,
-    value: String,
+    pub field: String,
+    pub value: String,
     /// These two are for people.
     pub label: String,
     pub shown: String,

@@ -10,7 +10,7 @@ use super::{
     filters,
     form::Form,
     frame::Frame,
-    import_form::{self, IGNORE, MAP, READ},
+    import_form::{self, Choice, IGNORE, MAP, READ},
     jobs,
 };
 use crate::{
@@ -176,11 +176,12 @@ impl Read {
         [Entry::new("", unchosen, held)].into_iter().chain(providers).chain([skip]).collect()
     }
 
-    /// The choices that have no field while there is no mapping, and must outlast that.
-    fn unshown(&self) -> Vec<(String, &str)> {
-        let under =
-            |prefix| self.form.under(prefix).map(move |(name, value)| (format!("{prefix}{name}"), value));
-        under(READ).chain(under(MAP)).collect()
+    /// The choices that have no list while there is no mapping. They must outlast that, unless they cause it.
+    fn unlisted(&self) -> Vec<Choice> {
+        let mut choices =
+            import_form::choices(&import_form::requested(self.upload.id, self.purpose, &self.form));
+        choices.retain(|choice| choice.field.starts_with(READ) || choice.field.starts_with(MAP));
+        choices
     }
 
     /// The preview sees only the first rows, and usable numbers may come after them.

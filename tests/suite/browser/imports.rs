@@ -129,6 +129,11 @@ async fn a_cancelled_import_runs_again_with_its_options_while_its_file_is_kept()
     office.click("Change the options").await;
     office.sees("#rows", "+447400123401").await;
     office.sees("#provider-1 option:checked", "FCM").await;
+    // A column that the API named wrongly can be dropped.
+    office.open("/uploads/1/devices?region=GB&read:Seen=updated_at").await;
+    office.sees("#doubts", "no column \"Seen\"").await;
+    office.click("Column Seen: dates").await;
+    office.sees("#rows", "+447400123401").await;
     office.open(cancelled).await;
     office.click("Run it again").await;
     office.sees("#job", "Waiting for a worker").await;
