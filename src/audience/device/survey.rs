@@ -47,8 +47,8 @@ impl<'a> DeviceSurvey<'a> {
         let lacks_dates = column_of(ColumnRole::UpdatedAt, &assigned).is_none();
         let is_date = |cell: &str| lacks_dates && Reading::of(cell, &fanfare.config.time_zone).is_some();
         let is_platform = |cell: &str| is_provider(cell) || cell.eq_ignore_ascii_case("ios");
-        let signs: [(_, &dyn Fn(&str) -> bool); 3] = [
-            (ColumnRole::UpdatedAt, &is_date),
+        let signs = [
+            (ColumnRole::UpdatedAt, &is_date as &dyn Fn(&str) -> bool),
             (ColumnRole::Token, &looks_like_a_token),
             (ColumnRole::Provider, &is_platform),
         ];

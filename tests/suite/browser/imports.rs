@@ -52,6 +52,7 @@ async fn every_column_and_provider_of_a_device_file_can_be_chosen() {
     office.pick("read-4", "updated_at").await;
     office.lacks("#doubts", "Last Seen").await;
     office.pick("read-5", "ignore").await;
+    office.sees("#read-5 [selected]", "Do not read it").await;
     office.pick("provider-3", "apns").await;
     office.lacks("#doubts", "ios").await;
     office.pick("provider-1", "none").await;
