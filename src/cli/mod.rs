@@ -10,6 +10,7 @@ mod list;
 mod logging;
 mod look_up;
 mod manual;
+mod mapping;
 mod message;
 mod rules;
 mod sandbox;

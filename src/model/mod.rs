@@ -12,6 +12,7 @@ mod ids;
 pub mod job;
 mod limits;
 mod list;
+mod mapping;
 mod message;
 mod rate;
 mod reason;
@@ -28,6 +29,6 @@ pub use fanfare_reader::Msisdn;
 
 pub use self::{
     access::*, audit::*, batch::*, campaign::*, delivery::*, device::*, headcount::*, ids::*, limits::*,
-    list::*, message::*, rate::*, reason::*, refusal::*, remedy::*, rules::*, stages::*, status::*,
-    test_send::*, time::*,
+    list::*, mapping::*, message::*, rate::*, reason::*, refusal::*, remedy::*, rules::*, stages::*,
+    status::*, test_send::*, time::*,
 };

@@ -16,6 +16,7 @@ mod erasure;
 mod forecasts;
 mod generated_client;
 mod harness;
+mod imports;
 mod jobs;
 mod layers;
 mod lists;

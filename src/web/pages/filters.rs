@@ -91,7 +91,7 @@ fn branded(text: &str) -> String {
     text.split_inclusive(' ').map(spelt).collect()
 }
 
-fn capitalised(text: &str) -> String {
+pub fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

@@ -16,6 +16,7 @@ mod filters;
 pub mod flash;
 mod form;
 mod frame;
+mod import_form;
 mod jobs;
 mod keys;
 mod numbers;

@@ -6,6 +6,7 @@ mod accidents;
 mod admin;
 mod day;
 mod ended_sign_in;
+mod imports;
 mod look_up;
 mod looks;
 mod notices;
