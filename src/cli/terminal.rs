@@ -97,8 +97,10 @@ async fn run_job_on<T>(
     // Where no daemon runs, nothing else would remove what a killed command left behind.
     worker.recover_orphans().await?;
     list::clean_up(fanfare).await?;
-    with_progress(async |progress| worker.run_here(kind, input, &fanfare.actor, progress.clone(), work).await)
-        .await
+    with_progress(async |progress| {
+        worker.run_here_with(kind, input, &fanfare.actor, progress.clone(), work).await
+    })
+    .await
 }
 
 /// Does long work under a progress bar. Ctrl-C cancels it.

@@ -67,7 +67,7 @@ impl Export {
             }
             Ok(())
         };
-        worker.run_here(self.kind, &self.input, actor, progress, copy).await
+        worker.run_here_with(self.kind, &self.input, actor, progress, copy).await
     }
 }
 

@@ -94,6 +94,17 @@ impl Worker {
     pub async fn run_here<T>(
         &self,
         kind: &str,
+        asked_by: &str,
+        progress: Progress,
+        work: impl AsyncFnOnce(&Progress) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        self.run_here_with(kind, &Value::Null, asked_by, progress, work).await
+    }
+
+    /// The same, with an `input` that is shown with the job.
+    pub async fn run_here_with<T>(
+        &self,
+        kind: &str,
         input: &Value,
         asked_by: &str,
         progress: Progress,

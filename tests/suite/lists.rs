@@ -104,35 +104,27 @@ async fn an_unfinished_list_is_unusable_and_goes_with_its_job(db: Db) {
     let fanfare = site.open().await;
     let worker = Worker::join(&fanfare.store).await.unwrap();
 
-    let stopped = worker.run_here(
-        "list.import",
-        &serde_json::Value::Null,
-        "test",
-        Progress::default(),
-        async |progress| {
-            // More than the pipe holds, so reading is under way at the cancellation, but too few rows for
-            // that to be noticed before the first batch is stored.
-            let (reader, mut writer) = std::io::pipe()?;
+    let stopped = worker.run_here("list.import", "test", Progress::default(), async |progress| {
+        // More than the pipe holds, so reading is under way at the cancellation, but too few rows for
+        // that to be noticed before the first batch is stored.
+        let (reader, mut writer) = std::io::pipe()?;
 
-            let file: String = (0..1020).map(|n| format!("+336123{n:05},{}\n", "x".repeat(500))).collect();
-            let writing =
-                tokio::task::spawn_blocking(move || writer.write_all(file.as_bytes()).map(|()| writer));
-            let cancel = async {
-                let writer = in_time("the file's end", writing).await.unwrap().unwrap();
-                progress.cancellation.cancel();
-                drop(writer);
-            };
-            let options = Options::default();
-            let importing =
-                list::import(&fanfare, "demo", Source::reader("pipe", reader), &options, progress);
-            let (result, ()) = tokio::join!(importing, cancel);
+        let file: String = (0..1020).map(|n| format!("+336123{n:05},{}\n", "x".repeat(500))).collect();
+        let writing = tokio::task::spawn_blocking(move || writer.write_all(file.as_bytes()).map(|()| writer));
+        let cancel = async {
+            let writer = in_time("the file's end", writing).await.unwrap().unwrap();
+            progress.cancellation.cancel();
+            drop(writer);
+        };
+        let options = Options::default();
+        let importing = list::import(&fanfare, "demo", Source::reader("pipe", reader), &options, progress);
+        let (result, ()) = tokio::join!(importing, cancel);
 
-            assert!(!fanfare.store.recipients_after(ListId(1), Msisdn(0), 1).await?.is_empty());
-            assert_eq!(fanfare.store.list(ListId(1)).await?, None);
-            assert_eq!(list::clean_up(&fanfare).await?, 0, "its job is still running");
-            result
-        },
-    );
+        assert!(!fanfare.store.recipients_after(ListId(1), Msisdn(0), 1).await?.is_empty());
+        assert_eq!(fanfare.store.list(ListId(1)).await?, None);
+        assert_eq!(list::clean_up(&fanfare).await?, 0, "its job is still running");
+        result
+    });
     assert!(stopped.await.unwrap_err().is::<Cancelled>());
     assert_eq!(list::clean_up(&fanfare).await.unwrap(), 1);
     assert!(fanfare.store.recipients_after(ListId(1), Msisdn(0), 1).await.unwrap().is_empty());

@@ -77,7 +77,7 @@ fn for_a_page(mut message: &str) -> String {
     text + &branded(message)
 }
 
-fn branded(text: &str) -> String {
+pub fn branded(text: &str) -> String {
     let spelt = |word: &str| {
         let name = word.trim_end_matches([' ', ':', ';', ',', '.']);
         let brand = match name {

@@ -165,13 +165,11 @@ impl Read {
     fn providers(&self, name: &MappedProvider) -> Vec<Entry> {
         let (held, unchosen) = match (name.is_chosen, name.read_as) {
             (true, provider) => (provider.map_or(NO_PROVIDER, Into::into), "Find it".into()),
-            (false, Some(provider)) => {
-                ("", format!("{} (by its name)", filters::capitalised(provider.into())))
-            }
+            (false, Some(provider)) => ("", format!("{} (by its name)", filters::branded(provider.into()))),
             (false, None) => ("", "Unknown, so not read".into()),
         };
         let providers =
-            Provider::VARIANTS.iter().map(|&it| Entry::new(it, filters::capitalised(it.into()), held));
+            Provider::VARIANTS.iter().map(|&it| Entry::new(it, filters::branded(it.into()), held));
         let skip = Entry::new(NO_PROVIDER, "Do not read these rows", held);
         [Entry::new("", unchosen, held)].into_iter().chain(providers).chain([skip]).collect()
     }
