@@ -6,6 +6,7 @@
 const DOUBLE_CLICK_MS = 500;
 /** Enough for a finger. */
 const SAME_SPOT_PX = 16;
+const LONGEST_BUSY_MS = 15000;
 
 /**
  * Whether a click only repeats the last one. The browser counts a mouse's clicks at the user's own speed, but
@@ -31,8 +32,10 @@ document.addEventListener("click", (click) => {
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!(form instanceof HTMLFormElement) || form.method !== "post") return;
-  if (form.ariaBusy) event.preventDefault();
+  if (form.ariaBusy) return event.preventDefault();
   form.ariaBusy = "true";
+  // No event says that the user has stopped the request.
+  setTimeout(() => form.removeAttribute("aria-busy"), LONGEST_BUSY_MS);
 });
 // The back button can bring a page back just as it was left.
 window.addEventListener("pageshow", () => {

@@ -1,6 +1,7 @@
 // Keeps what was typed into a form while its user signs in again.
 //
-// It is kept in this tab alone, and the next page drops it unless that page is a sign-in that leads back.
+// It is kept in this tab alone, without passwords and phone numbers. The next page drops it, unless that page
+// is a sign-in that leads back.
 
 /** @typedef {{user: string, action: string, values: [string, string][], isInterrupted?: boolean}} Typed */
 
@@ -21,7 +22,7 @@ function fieldsToKeep(form) {
         it instanceof HTMLTextAreaElement ||
         it instanceof HTMLSelectElement,
     )
-    .filter((field) => field.name && field.type !== "password");
+    .filter((field) => field.name && !["password", "tel"].includes(field.type));
   return form.method === "post" && fields.some((field) => field.type !== "hidden") ? fields : [];
 }
 

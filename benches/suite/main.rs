@@ -14,6 +14,7 @@ mod jobs;
 mod measure;
 mod messages;
 mod pages;
+mod registrations;
 mod sending;
 mod wide;
 mod workers;
@@ -36,6 +37,7 @@ async fn main() {
         ("shapes", sending::shapes().boxed_local()),
         ("field", field::run().boxed_local()),
         ("messages", messages::run().boxed_local()),
+        ("registrations", registrations::run().boxed_local()),
         ("import", import::usual().boxed_local()),
         ("import-while-sending", import::while_sending().boxed_local()),
         ("pages", pages::run().boxed_local()),

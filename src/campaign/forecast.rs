@@ -88,12 +88,13 @@ fn seconds_with_ramp(seconds: f64, ramp_up: f64) -> f64 {
 
 /// The rate over time, for a chart. It is zero throughout a pause, or any other time without sending.
 pub async fn progress(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Vec<Point>> {
-    let started_at = super::report::find(fanfare, id).await?.status.started_at.unwrap_or_default();
+    let status = find(fanfare, id).await?.status;
+    let started_at = status.started_at.unwrap_or_default();
     let mut points = Vec::new();
     for &[(before, had), (at, sent)] in fanfare.store.samples(id).await?.array_windows() {
         let point =
             |at: Time| Point { at, rate: (sent - had).max(0) as f64 / at.since(before).as_secs_f64() };
-        if at.since(before) > 3 * sample_interval(at.since(started_at)) {
+        if at.since(before) > status.slowness().max(3 * sample_interval(at.since(started_at))) {
             // Any sending after this would have left a sample.
             let stopped_at = before + sample_interval(before.since(started_at));
             let idle = [stopped_at + Duration::from_millis(1), at].map(|at| Point { at, rate: 0.0 });

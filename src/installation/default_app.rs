@@ -16,14 +16,13 @@ impl Fanfare {
         Self { default_app: app.map(Into::into), ..self }
     }
 
-    /// It replaces an earlier default, since the app may have been renamed.
     pub async fn remember_only_app(&self) -> anyhow::Result<()> {
         let Some(app) = self.config.only_app() else { return Ok(()) };
         let mut tx = self.store.begin().await?;
         if self.config.redis.is_some() {
-            tx.set_redis_default_app(app).await?;
+            tx.offer_default_app_to_redis(app).await?;
         }
-        tx.set_default_app_of_keys(app).await?;
+        tx.offer_default_app_to_keys(app).await?;
         Ok(tx.commit().await?)
     }
 }

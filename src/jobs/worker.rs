@@ -89,8 +89,7 @@ impl Worker {
         Ok(ids.map(lease).collect())
     }
 
-    /// Does work in this process, here and now, as a job that others can watch and cancel. The `input` is
-    /// only shown.
+    /// Does work in this process, here and now, as a job that others can watch and cancel.
     pub async fn run_here<T>(
         &self,
         kind: &str,

@@ -159,7 +159,7 @@ impl Status {
     }
 
     /// The longest gap that its own rate explains. Providers divide the rate, and may all send at one moment.
-    fn slowness(&self) -> Duration {
+    pub fn slowness(&self) -> Duration {
         self.rate.map_or(Duration::ZERO, |rate| rate.between_devices() * Provider::VARIANTS.len() as u32)
     }
 

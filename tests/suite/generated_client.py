@@ -48,7 +48,7 @@ assert output_of(import_opt_outs, models.ImportReadingOptions(opt_outs), models.
 
 with open("numbers.csv", "rb") as file:
     numbers = upload(file.read())
-call(preview_upload, models.Preview, numbers)
+call(preview_upload, models.FilePreview, numbers)
 options = models.ReadingOptions(column="msisdn")
 imported = output_of(import_list, models.ImportReadingOptions(numbers, options), models.List)
 assert imported.reachable == 10

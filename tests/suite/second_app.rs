@@ -73,6 +73,11 @@ async fn old_callers_keep_their_app_through_a_stop(db: Db) {
     let redis = Redis::start(&rig);
     rig.run("worker --once").await;
     let secret = rig.run("key add old --scope admin").await;
+    // One start with only the other app takes nothing from the first.
+    let settings = std::fs::read_to_string(rig.path("fanfare.toml")).unwrap();
+    rig.write("fanfare.toml", settings.replace("[apps.demo.", "[apps.another."));
+    rig.run("worker --once").await;
+    rig.write("fanfare.toml", settings);
     add_app(&rig, &rig.sandbox);
     let server = rig.serve().await;
     assert_means_demo(&rig, &server.bearer(secret.trim()), &redis).await;

@@ -17,7 +17,7 @@ use crate::{
 
 /// More names than this, or longer ones, come from a column that holds something else.
 const MOST_NAMES: usize = 30;
-const LONGEST_NAME: usize = 64;
+const LONGEST_NAME: usize = 24;
 /// How many of an unread column's cells show what it holds.
 const CELLS_JUDGED: usize = 50;
 
@@ -91,6 +91,10 @@ impl<'a> DeviceSurvey<'a> {
 
     pub fn finish(self, layout: &Layout, is_whole_file: bool) -> Mapping {
         let mut mapping = self.columns.finish(layout, is_whole_file);
+        // A job keeps this for good, and what was taken for a header may be somebody's row.
+        if mapping.columns.iter().any(|column| column.header.as_deref().is_some_and(looks_like_a_token)) {
+            mapping.columns.iter_mut().for_each(|column| column.header = None);
+        }
         mapping.doubts.extend(self.unread);
         for (name, rows) in self.named {
             let meaning = self.options.meaning_of(&name);

@@ -6,20 +6,18 @@
 use axum::{
     extract::Request,
     http::{
-        HeaderValue, Method,
+        Method,
         header::{LOCATION, SET_COOKIE},
     },
     middleware::Next,
     response::Response,
 };
-use cookie::{Cookie, SameSite, time::Duration};
+use cookie::{Cookie, SameSite};
 use serde::{Deserialize, Serialize};
 
 use crate::web::{Result, visitor};
 
 const COOKIE_NAME: &str = "fanfare_flash";
-/// Long enough to follow a redirect.
-const LIFETIME: Duration = Duration::minutes(1);
 /// Marks the script's requests, which must not take what is meant for a page that is being opened.
 const FROM_SCRIPT: &str = "x-requested-with";
 
@@ -56,21 +54,20 @@ pub async fn carry(mut request: Request, next: Next) -> Result<Response> {
     }
 
     let (mut head, body) = next.run(request).await.into_parts();
-    let cookie = |path: &str, value: String, lifetime| {
-        let cookie = Cookie::build((COOKIE_NAME, value)).path(path).max_age(lifetime);
-        HeaderValue::try_from(
-            cookie.http_only(true).same_site(SameSite::Strict).secure(is_secure).to_string(),
-        )
+    // With a lifetime, a browser would write it to disk.
+    let cookie = |path: &str, value: String| {
+        let cookie = Cookie::build((COOKIE_NAME, value)).path(path.to_owned());
+        cookie.http_only(true).same_site(SameSite::Strict).secure(is_secure)
     };
     if let Some(path) = shown_at {
-        head.headers.append(SET_COOKIE, cookie(&path, String::new(), Duration::ZERO)?);
+        head.headers.append(SET_COOKIE, cookie(&path, String::new()).removal().to_string().try_into()?);
     }
     if let Some(flash) = head.extensions.remove::<Flash>()
         && let Some(address) = head.headers.get(LOCATION)
     {
         let path = address.to_str()?.split(['?', '#']).next().unwrap_or_default();
-        let cookie = cookie(path, hex::encode(serde_json::to_vec(&flash)?), LIFETIME)?;
-        head.headers.append(SET_COOKIE, cookie);
+        let cookie = cookie(path, hex::encode(serde_json::to_vec(&flash)?));
+        head.headers.append(SET_COOKIE, cookie.to_string().try_into()?);
     }
     Ok(Response::from_parts(head, body))
 }

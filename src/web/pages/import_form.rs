@@ -51,7 +51,17 @@ pub fn options(form: &Form) -> ImportOptions {
 pub fn check(form: &Form) -> Result<(), Refusal> {
     form.parsed::<Provider>("provider", "a provider")?;
     form.parsed::<DateOrder>("date_order", "an order of dates")?;
-    typed_names(form).try_for_each(|entry| entry.map(drop).map_err(|fault| Refusal::invalid("map", fault)))
+    for entry in typed_names(form) {
+        let (name, provider) = entry.map_err(|fault| Refusal::invalid("map", fault))?;
+        let chosen = form.given(&format!("{MAP}{}", name.trim().to_lowercase()));
+        if chosen.is_some_and(|chosen| chosen.parse().ok() != provider) {
+            return Err(Refusal::invalid(
+                "map",
+                format!("{name:?} has another provider in the list below; keep one"),
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn typed_names(form: &Form) -> impl Iterator<Item = Result<(String, Option<Provider>), String>> {

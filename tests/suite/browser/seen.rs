@@ -4,7 +4,7 @@ use fanfare::model::{CampaignId, State};
 use fanfare_sandbox::{Faults, Population};
 
 use super::Office;
-use crate::harness::{Db, browser::ENTER, rig::Rig};
+use crate::harness::{Db, Site, browser::ENTER, rig::Rig};
 
 const FCM: &[(usize, &str)] = &[(1, "fcm")];
 
@@ -164,4 +164,20 @@ async fn a_later_start_allows_for_those_who_are_capped_today() {
 
     office.rig.run("campaign cancel 2").await;
     office.sees("#heading", "Cancelled").await;
+}
+
+/// On PostgreSQL, so that the pages' own queries run there too.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_list_that_came_before_its_devices_is_counted_with_them() {
+    let population = Population { size: 600, mix: FCM };
+    let rig = Rig::without_devices(Site::new(Db::Postgres), population, Default::default()).await;
+    let (office, _) = Office::signed_in(rig, "").await;
+    office.sees("#headcount", "None of these numbers has a device").await;
+    office.rig.run("device import devices.csv").await;
+    office.sees("#headcount", "It would go to 600 people").await;
+    office.click("Send or schedule").await;
+    office.fill("spread_over", &format!("1{ENTER}")).await;
+    office.sees("#forecast", "Rate 10 a second at most").await;
+    office.click("Audit log").await;
+    office.sees("main", "Hello").await;
 }

@@ -57,25 +57,16 @@ pub async fn set_rate(frame: Frame, Path(id): Id, form: Form) -> Answer {
 }
 
 pub async fn retry(frame: Frame, Path(id): Id, form: Form) -> Answer {
-    let whom = Retry { unconfirmed: form.is_ticked("unconfirmed"), unsent: false };
-    settle(
-        campaign::retry(&frame, seen(id, &form)?, whom).await.map(|retried| retried.report),
-        frame,
-        id,
-        form,
-    )
-    .await
+    reopen(Retry { unconfirmed: form.is_ticked("unconfirmed"), unsent: false }, frame, id, form).await
 }
 
 pub async fn send_rest(frame: Frame, Path(id): Id, form: Form) -> Answer {
-    let whom = Retry { unconfirmed: false, unsent: true };
-    settle(
-        campaign::retry(&frame, seen(id, &form)?, whom).await.map(|retried| retried.report),
-        frame,
-        id,
-        form,
-    )
-    .await
+    reopen(Retry { unconfirmed: false, unsent: true }, frame, id, form).await
+}
+
+async fn reopen(whom: Retry, frame: Frame, id: CampaignId, form: Form) -> Answer {
+    let retried = campaign::retry(&frame, seen(id, &form)?, whom).await;
+    settle(retried.map(|retried| retried.report), frame, id, form).await
 }
 
 pub async fn copy(frame: Frame, Path(id): Id, form: Form) -> Answer {
