@@ -17,7 +17,7 @@ use crate::{
 
 /// More names than this, or longer ones, come from a column that holds something else.
 const MOST_NAMES: usize = 30;
-const LONGEST_NAME: usize = 24;
+const LONGEST_NAME: usize = 32;
 /// How many of an unread column's cells show what it holds.
 const CELLS_JUDGED: usize = 50;
 
