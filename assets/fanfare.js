@@ -174,3 +174,11 @@ const here = document.querySelector(".rail [aria-current]");
 here?.parentElement?.scrollTo({ left: here.getBoundingClientRect().left - innerWidth / 3 });
 countDown();
 setInterval(countDown, 1000);
+// Back and Reload then open the page's address, and do not offer to send a refused form again.
+history.replaceState(history.state, "");
+// A mistake is marked only until its field is changed.
+document.addEventListener("input", ({ target }) => {
+  if (!(target instanceof Element) || !target.ariaInvalid || target.closest("[data-live]")) return;
+  target.removeAttribute("aria-invalid");
+  document.getElementById("mistake")?.remove();
+});

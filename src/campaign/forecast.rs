@@ -88,10 +88,17 @@ fn seconds_with_ramp(seconds: f64, ramp_up: f64) -> f64 {
 
 /// The rate over time, for a chart. It is zero throughout a pause, or any other time without sending.
 pub async fn progress(fanfare: &Fanfare, id: CampaignId) -> anyhow::Result<Vec<Point>> {
-    let status = find(fanfare, id).await?.status;
+    let Campaign { status, counts, .. } = find(fanfare, id).await?;
+    let mut samples = fanfare.store.samples(id).await?;
+    if let (Some(ended_at), Some(&(at, had))) = (status.ended_at, samples.last())
+        && counts.sent() > had
+    {
+        // Over a moment, one commit would look like any rate at all.
+        samples.push((ended_at.max(at + Duration::from_secs(1)), counts.sent()));
+    }
     let started_at = status.started_at.unwrap_or_default();
     let mut points = Vec::new();
-    for &[(before, had), (at, sent)] in fanfare.store.samples(id).await?.array_windows() {
+    for &[(before, had), (at, sent)] in samples.array_windows() {
         let point =
             |at: Time| Point { at, rate: (sent - had).max(0) as f64 / at.since(before).as_secs_f64() };
         if at.since(before) > status.slowness().max(3 * sample_interval(at.since(started_at))) {
@@ -120,9 +127,7 @@ impl Locked {
         let interval = sample_interval(age).as_millis() as i64;
         if self.now.0 / interval > status.sampled_at.0 / interval {
             status.sampled_at = self.now;
-            self.tx
-                .add_sample(self.campaign.id, self.now, counts.accepted + counts.failed + counts.unconfirmed)
-                .await?;
+            self.tx.add_sample(self.campaign.id, self.now, counts.sent()).await?;
         }
         status.note_activity(self.now);
         Ok(())

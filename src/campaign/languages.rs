@@ -68,8 +68,13 @@ pub(super) async fn expect_chosen(
     drop(turn);
     let Some(name) = unseen.first() else { return Ok(()) };
     let values = language_values(fanfare, list, column).await?;
-    let commonest =
-        Vec::from_iter(values.iter().take(8).map(|it| format!("{:?}", format!("{:.40}", it.value))));
+    let commonest = Vec::from_iter(
+        values
+            .iter()
+            .filter(|it| !it.value.is_empty())
+            .take(8)
+            .map(|it| format!("{:?}", format!("{:.40}", it.value))),
+    );
     let message =
         format!("no row has that language; write it as the column {column:?} does: {}", commonest.join(", "));
     Err(Refusal::invalid("language", message).in_translation(Some(name)).into())

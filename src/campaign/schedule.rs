@@ -119,6 +119,9 @@ impl Speed {
         if rate.is_some() && spread_over.is_some() {
             return Err(Refusal::invalid("spread_over", "give a rate or a time to spread it over, not both"));
         }
+        if spread_over.is_some_and(|time| time.is_zero()) {
+            return Err(Refusal::invalid("spread_over", "give a time above zero to spread it over"));
+        }
         Ok(rate.or(spread_over.map(Self::SpreadOver)))
     }
 

@@ -205,7 +205,7 @@ async fn devices(
         if targets.is_empty() {
             return Err(Refusal::invalid(
                 "to",
-                format!("{number} has no device; register one, or test a token"),
+                format!("{number} has no device, so no test was sent; register one, or leave it out"),
             )
             .into());
         }

@@ -56,7 +56,10 @@ fn describe_doubt(doubt: &Doubt) -> String {
     match doubt {
         Doubt::UnknownProvider { name, rows } => {
             let flag = if name.contains(' ') { format!("'{name}=fcm'") } else { format!("{name}=fcm") };
-            format!("Rows for {name:?}: {}. If they hold FCM tokens, add --map {flag}", HumanCount(*rows))
+            format!(
+                "Rows for {name:?}: {}. If they hold FCM tokens, add --map {flag}; it also takes huawei, apns and none",
+                HumanCount(*rows)
+            )
         }
         doubt => format!("Note: {}", doubt.explain(wording)),
     }

@@ -85,8 +85,12 @@ pub fn forecast(headcount: &Headcount, times: Forecast, zone: &TimeZone) -> Stri
     let lines = figures.into_iter().chain(devices).chain(languages);
     let times = facts([
         ("Counted", Some(headcount.counted_at.in_zone(zone))),
-        ("Starts", Some(times.starts_at.in_zone(zone))),
-        ("Ends", Some(format!("{}, if the providers keep up", times.ends_at.in_zone(zone)))),
+        ("Starts", Some(times.starts_at.in_zone(zone)).filter(|_| headcount.recipients > 0)),
+        (
+            "Ends",
+            Some(format!("{}, if the providers keep up", times.ends_at.in_zone(zone)))
+                .filter(|_| headcount.recipients > 0),
+        ),
     ]);
     format!(
         "{}\n{times}",

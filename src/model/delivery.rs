@@ -124,6 +124,11 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// Those for whom a request has been made, whatever came of it.
+    pub fn sent(&self) -> i64 {
+        self.accepted + self.failed + self.unconfirmed
+    }
+
     pub fn of(&mut self, state: DeliveryState) -> &mut i64 {
         match state {
             DeliveryState::Waiting => &mut self.waiting,

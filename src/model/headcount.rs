@@ -1,6 +1,6 @@
 //! Whom a campaign would go to, as devices, opt-outs and caps stand at one time.
 
-use std::{collections::BTreeMap, mem};
+use std::{collections::BTreeMap, mem, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,7 @@ use super::{List, Provider, Time};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Headcount {
     pub counted_at: Time,
+    pub took: Duration,
     /// The campaign's, as it was counted.
     pub revision: i64,
     /// The newest entry of the audit log when counting began.
@@ -33,6 +34,16 @@ impl Headcount {
     pub fn at_import(list: &List) -> Self {
         let devices = list.summary.reach.by_provider.clone();
         Self { counted_at: list.created_at, recipients: list.summary.total, devices, ..Self::default() }
+    }
+
+    /// When an open page has it made again. So counting takes a tenth of the time at most.
+    pub fn renewed_at(&self) -> Time {
+        self.counted_at + (self.took * 10).max(Duration::from_secs(3))
+    }
+
+    /// It is shown while the next is being made, and no longer.
+    pub fn good_until(&self) -> Time {
+        self.renewed_at() + self.took * 2 + Duration::from_secs(5)
     }
 
     /// The most that it may come to. By a later start, the caps may have room again.

@@ -15,13 +15,12 @@ use super::{CampaignReport, preview::SAMPLE, report::find};
 use crate::{
     Fanfare,
     installation::on_own_thread,
-    jobs::{Job, JobState, Progress, Record},
+    jobs::{Job, JobId, JobState, Progress, Record},
     model::{Campaign, CampaignId, Headcount, Unrenderable},
     store::Topic,
 };
 
-/// Single registrations and opt-outs never stop coming, so only its age makes a count stale for those.
-const GOOD_FOR: Duration = Duration::from_mins(5);
+/// Registrations, opt-outs and other sends never stop coming, so only its age makes a count stale for those.
 const OUTDATED_BY: [&str; 3] = ["device.import", "device.restore", "opt_out.import"];
 /// So that an open page does not undo a cancellation at once, or repeat a failure every second.
 const BEFORE_TRYING_AGAIN: Duration = Duration::from_mins(1);
@@ -77,26 +76,35 @@ pub async fn count_without_waiting(fanfare: &Fanfare, campaign: &Campaign) -> an
         // Read first, since a job stores its count before it ends.
         let last = store.counting_job(campaign.id).await?;
         let job = if let Some(id) = last { store.job(id).await? } else { None };
-        if let Some(headcount) = recent(fanfare, campaign).await? {
-            return Ok(Counting::Done(headcount));
-        }
+        let recent = recent(fanfare, campaign).await?;
+        let is_due = recent.as_ref().is_none_or(|it| it.renewed_at() <= store.now());
         let is_news =
             |job: &Record| job.ended_at.is_none_or(|at| store.now().since(at) < BEFORE_TRYING_AGAIN);
-        if let Some(job) = job.filter(|job| job.state != JobState::Done && is_news(job)) {
-            return Ok(Counting::Unfinished(job));
+        let mut unfinished = job.filter(|job| job.state != JobState::Done && is_news(job));
+        if is_due && unfinished.is_none() {
+            unfinished = replace_job(fanfare, campaign.id, last).await?;
         }
-        let mut tx = store.begin().await?;
-        let job = fanfare
-            .jobs()
-            .enqueue_in(&mut tx, &Count { campaign: campaign.id }, Default::default())
-            .await?
-            .id();
-        if tx.replace_counting_job(campaign.id, last, job).await? {
-            tx.commit().await?;
-            store.wake(Topic::Jobs).await;
-            return Ok(Counting::Unfinished(fanfare.jobs().show(job).await?));
+        if let Some(counting) = recent.map(Counting::Done).or(unfinished.map(Counting::Unfinished)) {
+            return Ok(counting);
         }
     }
+}
+
+/// Deletes the `last` job, so that counts do not bury other jobs. `None` if another page was quicker.
+async fn replace_job(
+    fanfare: &Fanfare,
+    campaign: CampaignId,
+    last: Option<JobId>,
+) -> anyhow::Result<Option<Record>> {
+    let mut tx = fanfare.store.begin().await?;
+    let job = fanfare.jobs().enqueue_in(&mut tx, &Count { campaign }, Default::default()).await?.id();
+    if !tx.replace_counting_job(campaign, last, job).await? {
+        return Ok(None);
+    }
+    tx.delete_jobs(last.as_slice()).await?;
+    tx.commit().await?;
+    fanfare.store.wake(Topic::Jobs).await;
+    Ok(fanfare.store.job(job).await?)
 }
 
 /// The report with its `unrenderable` known, for a caller that can wait for every row to be tried.
@@ -136,7 +144,7 @@ async fn recent(fanfare: &Fanfare, campaign: &Campaign) -> anyhow::Result<Option
     let Some(stored) = store.headcount(campaign.id).await? else { return Ok(None) };
     let is_recent = !is_short(campaign.total as u64)
         && stored.revision == campaign.status.revision
-        && store.now().since(stored.counted_at) < GOOD_FOR
+        && store.now() < stored.good_until()
         && !store.is_any_audited_after(stored.audit_entry, &OUTDATED_BY).await?;
     Ok(is_recent.then_some(stored))
 }
@@ -165,9 +173,8 @@ pub(super) async fn count(
     let headcount = Headcount { revision: status.revision, ..headcount };
 
     // An open page counts a short list again and again, which must not cost a commit each time.
-    let is_same = |old: Headcount| {
-        headcount == Headcount { counted_at: headcount.counted_at, audit_entry: headcount.audit_entry, ..old }
-    };
+    let Headcount { counted_at, took, audit_entry, .. } = headcount;
+    let is_same = |old: Headcount| headcount == Headcount { counted_at, took, audit_entry, ..old };
     if !is_short(*total as u64) || !fanfare.store.headcount(*id).await?.is_some_and(is_same) {
         let mut tx = fanfare.store.begin().await?;
         tx.save_headcount(*id, &headcount).await?;

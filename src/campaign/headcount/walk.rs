@@ -1,6 +1,9 @@
 //! Goes through a campaign's list as sending would, and sends nothing.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    time::Instant,
+};
 
 use crate::{
     Fanfare, Msisdn, Provider,
@@ -47,6 +50,7 @@ pub async fn walk(
     subject: &Subject,
     progress: &Progress,
 ) -> anyhow::Result<(Headcount, Vec<Unrenderable>)> {
+    let began = Instant::now();
     let (_, app) = fanfare.config.app(Some(&subject.app))?;
     let list = list::find(fanfare, subject.list).await?.summary;
     let compiled = CompiledContent::compile(&subject.content, Some(&list.columns))?;
@@ -84,7 +88,10 @@ pub async fn walk(
     }
     let unrenderable =
         walk.unrenderable.into_iter().map(|(reason, recipients)| Unrenderable { reason, recipients });
-    Ok((Headcount { counted_at: fanfare.store.now(), ..walk.headcount }, unrenderable.collect()))
+    Ok((
+        Headcount { counted_at: fanfare.store.now(), took: began.elapsed(), ..walk.headcount },
+        unrenderable.collect(),
+    ))
 }
 
 impl Walk<'_> {

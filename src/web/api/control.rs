@@ -122,7 +122,7 @@ async fn set_campaign_rate(
 ) -> Result<Json<CampaignView>> {
     let speed = match new {
         NewRate::Rate(rate) => rate.into(),
-        NewRate::SpreadOver(text) => Speed::SpreadOver(spread_over(&text)?),
+        NewRate::SpreadOver(text) => Speed::of(None, Some(spread_over(&text)?))?.unwrap_or(Speed::Unlimited),
     };
     Ok(Json(view(&campaign::set_rate(&fanfare, id, speed).await?)))
 }

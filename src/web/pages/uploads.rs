@@ -6,15 +6,16 @@ use fanfare_reader::{Preview, Unreadable, is_absent};
 use strum::VariantArray;
 
 use super::{
-    answer::{Answer, go_to},
+    answer::{Answer, go_to, go_to_with},
     filters,
+    flash::Flash,
     form::Form,
     frame::Frame,
     import_form::{self, Choice, IGNORE, MAP, READ},
     jobs,
 };
 use crate::{
-    Fanfare, Provider,
+    Fanfare, Provider, Refusal,
     audience::{
         device::{Columns, NO_PROVIDER},
         preview::{FilePreview, Purpose},
@@ -46,7 +47,13 @@ struct Entry {
 
 pub async fn read(frame: Frame, Path((id, purpose)): Path<(UploadId, Purpose)>, form: Form) -> Answer {
     let form = import_form::for_its_sheet(form);
-    let upload = upload::find(&frame, id).await?;
+    let upload = match upload::find(&frame, id).await {
+        // Back leads here from an import's job.
+        Err(error) if error.is::<Refusal>() => {
+            return go_to_with("/jobs", Flash::Notice("That file has been imported or discarded.".into()));
+        }
+        found => found?,
+    };
     let FilePreview { start, mapping } =
         upload::preview(&frame, id, purpose, import_form::options(&form)).await?;
     let page = Read { frame, form, purpose, upload, preview: start, mapping };

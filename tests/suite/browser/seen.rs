@@ -65,6 +65,11 @@ async fn two_editors_lose_nothing_and_a_refused_edit_saves_nothing() {
     office.sees("#message", "Weekend Rs 99").await;
 
     office.click("Edit").await;
+    office.fill("title", "Mine").await;
+    office.rig.run("campaign edit 1 --title Theirs").await;
+    office.click("Save").await;
+    office.sees("#missed", "You both changed the title").await;
+
     office.fill("body", "Rs 9").await;
     office.pick("type", "urgent").await;
     office.rig.run("campaign schedule 1 --now").await;
@@ -113,7 +118,9 @@ async fn a_long_list_is_counted_by_a_job_and_again_after_an_import() {
     );
     office.rig.run("opt-out import out.csv").await;
     office.sees("#send", "Send to 5,900 people now").await;
-    assert_eq!(office.rig.run("job list").await.matches("campaign.count").count(), 2);
+    office.rig.run(&format!("opt-out add {}", Population::number(200))).await;
+    office.sees("#send", "Send to 5,899 people now").await;
+    assert_eq!(office.rig.run("job list").await.matches("campaign.count").count(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -171,7 +178,7 @@ async fn a_later_start_allows_for_those_who_are_capped_today() {
 async fn a_list_that_came_before_its_devices_is_counted_with_them() {
     let population = Population { size: 600, mix: FCM };
     let rig = Rig::without_devices(Site::new(Db::Postgres), population, Default::default()).await;
-    let (office, _) = Office::signed_in(rig, "").await;
+    let (office, _) = Office::signed_in(rig, "--rate 3").await;
     office.sees("#headcount", "None of these numbers has a device").await;
     office.rig.run("device import devices.csv").await;
     office.sees("#headcount", "It would go to 600 people").await;

@@ -33,6 +33,7 @@ async fn mistakes_are_shown_at_their_fields_and_languages_with_their_rows() {
     office.fill("link", "not a link").await;
     office.is_refused_at("link", "not a URL").await;
     office.fill("link", "wallet://offers").await;
+    office.until("!document.getElementById('mistake')").await;
 
     office.click("Other languages").await;
     office.pick("language_column", "lang").await;
@@ -47,4 +48,6 @@ async fn mistakes_are_shown_at_their_fields_and_languages_with_their_rows() {
     office.sees("#preview", "سلام N17").await;
     office.click("Save as a draft").await;
     office.sees("#headcount", "ur 3").await;
+    office.read("history.back()").await;
+    office.sees("h1", "New campaign").await;
 }

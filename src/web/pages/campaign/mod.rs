@@ -22,7 +22,7 @@ use super::{
     paging::{self, ROWS},
 };
 use crate::{
-    Provider, Refusal,
+    Provider, Refusal, Time,
     campaign::{self, CampaignReport, Counting, Forecast, PastChange, Seen},
     model::{Campaign, CampaignId, DeliveryState, Headcount, Rate, State, Tally, TestSend},
 };
@@ -165,8 +165,8 @@ impl Show {
         !self.report.campaign.status.state.has_ended() || self.report.is_settling || is_counting
     }
 
-    fn starts_later(&self) -> bool {
-        self.report.quiet_until.or(self.report.campaign.status.send_at) > Some(self.frame.now)
+    fn later_start(&self) -> Option<Time> {
+        self.report.quiet_until.or(self.report.campaign.status.send_at).filter(|at| *at > self.frame.now)
     }
 
     fn headcount(&self) -> Option<&Headcount> {

@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-const CHOICES: [&str; 4] = ["at", "expires", "rate", "spread_over"];
+const CHOICES: [&str; 5] = ["at", "expires", "rate", "spread_over", "opened_rate"];
 
 #[derive(Template)]
 #[template(path = "campaign/schedule.html")]
@@ -53,7 +53,8 @@ pub async fn form(frame: Frame, Path(id): Path<CampaignId>, query: Form) -> Answ
         false => query
             .with_some("at", status.send_at.filter(|&at| at > frame.now).map(|at| frame.typed(at)))
             .with_some("expires", status.expires_at.map(|at| frame.typed(at)))
-            .with_some("rate", status.rate.map(Rate::typed)),
+            .with_some("rate", status.rate.map(Rate::typed))
+            .with_some("opened_rate", status.rate.map(Rate::typed)),
     };
     choose(frame, id, form.with("revision", status.revision)).await
 }
@@ -95,11 +96,12 @@ async fn choose(frame: Frame, id: CampaignId, form: Form) -> Answer {
 fn schedule(form: &Form) -> Result<Schedule, Refusal> {
     let minutes: Option<NonZeroU32> = form.parsed("spread_over", "a whole number above zero")?;
     let spread_over = minutes.map(|minutes| Duration::from_mins(minutes.get().into()));
+    let is_typed = spread_over.is_none() || !form.is("rate", form.text("opened_rate"));
+    let rate = form.parsed("rate", ABOVE_ZERO)?.filter(|_| is_typed);
     let at = form.owned("at");
     Ok(Schedule {
         timing: Timing { now: at.is_none(), at, expires: Some(form.text("expires").into()) },
-        speed: Speed::of(form.parsed("rate", ABOVE_ZERO)?.map(Speed::Rate), spread_over)?
-            .or(Some(Speed::Unlimited)),
+        speed: Speed::of(rate.map(Speed::Rate), spread_over)?.or(Some(Speed::Unlimited)),
     })
 }
 

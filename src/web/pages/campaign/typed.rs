@@ -20,12 +20,21 @@ pub fn editing(campaign: &Campaign, r#type: &str, content: &Content) -> Form {
         .with("opened_type", &campaign.r#type)
 }
 
-/// The user's changes to the content that they `opened`, made again on the `current` one.
-pub fn rebased(form: &Form, opened: &Content, current: &Content) -> anyhow::Result<Content> {
+/// The user's changes to the content that they `opened`, made again on the `current` one. Also the fields in
+/// which theirs take the place of somebody else's.
+pub fn rebased(form: &Form, opened: &Content, current: &Content) -> anyhow::Result<(Content, Vec<String>)> {
     // As the form would send it back untouched.
     let base = content(&filled_in(opened), opened)?;
     let [base, typed, current] = [&base, &content(form, opened)?, current].map(serde_json::to_value);
-    Ok(serde_json::from_value(merged(&base?, &typed?, &current?))?)
+    let [base, typed, current] = [base?, typed?, current?];
+    let typed_wins = merged(&base, &typed, &current);
+    let current_wins = merged(&base, &current, &typed);
+    let fields = typed.as_object().into_iter().flat_map(|fields| fields.keys());
+    let clashes = fields
+        .filter(|field| typed_wins[field] != current_wins[field])
+        .map(|field| field.replace('_', " "))
+        .collect();
+    Ok((serde_json::from_value(typed_wins)?, clashes))
 }
 
 fn merged(base: &Value, ours: &Value, theirs: &Value) -> Value {

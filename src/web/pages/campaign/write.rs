@@ -13,8 +13,9 @@ use crate::{
     web::{
         Caller,
         pages::{
-            answer::{Answer, go_to, render},
+            answer::{Answer, go_to, go_to_with, render},
             filters,
+            flash::Flash,
             form::Form,
             frame::Frame,
         },
@@ -68,6 +69,10 @@ pub async fn create(frame: Frame, Path(list): Path<ListId>, form: Form) -> Answe
 
 pub async fn revise(frame: Frame, Path(id): Path<CampaignId>) -> Answer {
     let CampaignReport { campaign, .. } = campaign::show(&frame, id).await?;
+    if campaign.status.state.has_ended() {
+        let notice = "This campaign has ended, so it cannot be edited. Clone it to send another text.";
+        return go_to_with(&path(id), Flash::Notice(notice.into()));
+    }
     let form = typed::editing(&campaign, &campaign.r#type, &campaign.content);
     page(frame, form, campaign.list_id, Some(campaign), Vec::new()).await
 }
@@ -95,10 +100,10 @@ async fn caught_up(fanfare: &Fanfare, campaign: &Campaign, form: Form) -> anyhow
     let version = form.parsed("opened_version", "a version")?.unwrap_or(campaign.status.version);
     let opened = fanfare.store.content(campaign.id, version).await?.unwrap_or_default();
     // What cannot be read stays as it was typed, and is caught up once it has been mended.
-    let Ok(content) = typed::rebased(&form, &opened, &campaign.content) else { return Ok(form) };
+    let Ok((content, clashes)) = typed::rebased(&form, &opened, &campaign.content) else { return Ok(form) };
     let keeps_own_type = !form.is("type", form.text("opened_type")) && may_change_type(campaign);
     let r#type = if keeps_own_type { form.text("type") } else { &campaign.r#type };
-    Ok(typed::editing(campaign, r#type, &content))
+    Ok(typed::editing(campaign, r#type, &content).with("clashes", clashes.join(" and the ")))
 }
 
 fn may_change_type(campaign: &Campaign) -> bool {
@@ -127,6 +132,26 @@ impl Write<'_> {
 
     fn has_translations(&self) -> bool {
         self.form.given("language_column").is_some() || typed::used_slots(self.form).next().is_some()
+    }
+
+    fn has_ended(&self) -> bool {
+        self.editing.as_ref().is_some_and(|campaign| campaign.status.state.has_ended())
+    }
+
+    /// What to do after a Save that had missed something.
+    fn advice(&self) -> String {
+        match self.form.given("clashes") {
+            _ if self.has_ended() => {
+                "It has ended, so it cannot be edited. Go back and clone it to send this text.".into()
+            }
+            Some(fields) => format!(
+                "You both changed the {fields}. The form has your version, so saving it replaces theirs."
+            ),
+            None if self.editing.as_ref().is_some_and(|it| !self.form.is("revision", it.status.revision)) => {
+                "The form does not have those changes yet. Mend what the preview says, and save again.".into()
+            }
+            None => "The form now has those changes and yours. Check it, and save again.".into(),
+        }
     }
 
     fn columns(&self) -> Vec<&str> {
