@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
     CompiledContent, RecipientRow,
-    compiled::{Columns, folded},
+    columns::{Columns, folded},
     headcount,
     preview::{PAGE, SAMPLE},
 };

@@ -8,6 +8,7 @@ mod batch_text;
 mod batches;
 mod blocked;
 mod change;
+mod columns;
 mod compiled;
 mod content;
 mod control;

@@ -1,31 +1,30 @@
 //! `fanfare campaign …`
 
+mod create;
 mod options;
 
-use std::{num::NonZeroU32, time::Duration};
+use std::time::Duration;
 
 use anyhow::ensure;
 use clap::{Args, Subcommand};
 use serde_json::value::RawValue;
 
 pub use self::options::key_value;
-use self::options::{ScheduleArgs, SeenArgs, SpreadArgs, TestArgs, TextArgs, TimingArgs};
+use self::{
+    create::Create,
+    options::{ScheduleArgs, SeenArgs, SpreadArgs, TestArgs, TextArgs},
+};
 use super::{
-    Global,
-    list::{ListArgs, describe_summary},
-    mapping::show_columns,
-    summary,
-    terminal::{draw, print_export, run_import, with_progress},
+    Global, summary,
+    terminal::{draw, print_export, with_progress},
     wording,
 };
 use crate::{
     Fanfare,
-    audience::{list, preview::Purpose},
-    campaign::{
-        self, CampaignReport, CampaignView, ForecastView, NewCampaign, RetriedView, Retry, Seen, Speed,
-    },
+    audience::list,
+    campaign::{self, CampaignReport, CampaignView, ForecastView, RetriedView, Retry, Seen, Speed},
     jobs::Progress,
-    model::{Campaign, CampaignId, Content, DeliveryState, Explain, State},
+    model::{Campaign, CampaignId, DeliveryState, Explain, State},
 };
 
 #[derive(Subcommand)]
@@ -126,28 +125,6 @@ pub enum Command {
 }
 
 #[derive(Args)]
-#[command(mut_arg("title", |arg| arg.required(true)), mut_arg("body", |arg| arg.required(true)))]
-pub struct Create {
-    #[command(flatten)]
-    list: ListArgs,
-    #[command(flatten)]
-    text: TextArgs,
-    /// promotion, service, urgent, or a type from the settings [default: promotion]
-    #[arg(long)]
-    r#type: Option<String>,
-    #[command(flatten)]
-    timing: TimingArgs,
-    /// The campaign's own limit, in devices a second
-    #[arg(long)]
-    rate: Option<NonZeroU32>,
-    #[command(flatten)]
-    spread: SpreadArgs,
-    /// Print whom the list would reach, and store nothing
-    #[arg(long)]
-    dry_run: bool,
-}
-
-#[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct Which {
     id: Option<CampaignId>,
@@ -231,46 +208,6 @@ impl Command {
                 return print_export(fanfare, list::rejected_rows(fanfare, list.id).await?).await;
             }
         };
-        print(global, fanfare, &report)?;
-        warn_if_nothing_sends(fanfare, &report).await
-    }
-}
-
-impl Create {
-    async fn run(self, global: &Global, fanfare: &Fanfare) -> anyhow::Result<()> {
-        let mut content = Content::default();
-        self.text.lay_over(&mut content);
-        let new = NewCampaign {
-            app: global.app.clone(),
-            r#type: self.r#type,
-            content,
-            timing: self.timing.into(),
-            rate: None,
-            speed: self.spread.or(self.rate.map(NonZeroU32::get))?,
-        };
-        let draft = new.check(fanfare)?;
-        let source = self.list.source()?;
-        let options = self.list.options();
-        if self.list.reading.show_columns {
-            return show_columns(global, fanfare, source, Purpose::List, options).await;
-        }
-        if self.dry_run {
-            let imported = with_progress(async |progress| {
-                list::dry_run(fanfare, &draft.app, source, &options, progress).await
-            });
-            let imported = imported.await?;
-            draft.content.check_columns(&imported.columns)?;
-            return global.print(&imported, describe_summary);
-        }
-        let list = run_import(fanfare, "list.import", source, async |source, progress| {
-            list::import(fanfare, &draft.app, source, &options, progress).await
-        });
-        let list = list.await?;
-        if list.summary.reach.reachable == 0 {
-            eprintln!("warning: none of these numbers has a device; add them with `fanfare device import`");
-        }
-        let report = with_progress(async |progress| draft.create(fanfare, list.id, progress).await).await?;
-        let report = with_text_tried(fanfare, report).await?;
         print(global, fanfare, &report)?;
         warn_if_nothing_sends(fanfare, &report).await
     }
