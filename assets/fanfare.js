@@ -20,16 +20,32 @@ const served = new Map(
  */
 function show(html) {
   const answer = new DOMParser().parseFromString(html, "text/html");
-  const focused = document.activeElement?.id;
+  const focused = document.activeElement;
+  const dialog = document.querySelector(":popover-open");
   for (const part of answer.querySelectorAll("[data-live]")) {
     const shown = document.getElementById(part.id);
     if (served.get(part.id) === part.outerHTML || shown?.querySelector("[aria-invalid]")) continue;
     served.set(part.id, part.outerHTML);
     shown?.replaceWith(part);
   }
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  if (dialog && !dialog.isConnected) document.getElementById(dialog.id)?.showPopover();
+  if (focused && !focused.isConnected) successor(focused)?.focus({ preventScroll: true });
   countDown();
   return answer;
+}
+
+/**
+ * The control that stands for one that has been replaced. Resume does not stand for Pause.
+ * @param {Element} old
+ */
+function successor(old) {
+  const within = document.querySelector(":popover-open") ?? document;
+  const isSame = (/** @type {Element} */ it) =>
+    it.tagName === old.tagName && it.textContent === old.textContent;
+  const found = old.id
+    ? document.getElementById(old.id)
+    : [...within.querySelectorAll("a, button")].find(isSame);
+  return found instanceof HTMLElement ? found : null;
 }
 
 /** The sign-in that leads back to this page. */
@@ -92,6 +108,8 @@ function previewAsTyped(form) {
     const { signal } = latest;
     setTimeout(async () => {
       const body = new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]));
+      // Its address can hold the choices, so that a reload keeps them.
+      if ("keep" in form.dataset) history.replaceState(history.state, "", `?${body}`);
       const offline = document.getElementById("offline");
       try {
         const { response, isSignedOut } = await ask(form.dataset.preview ?? "", {

@@ -7,8 +7,9 @@ use axum::extract::Path;
 use serde::Deserialize;
 
 use super::{
-    answer::{Answer, go_to, render},
+    answer::{Answer, go_to, go_to_with, render},
     filters,
+    flash::Flash,
     form::Form,
     frame::Frame,
     import_form::{self, Choice},
@@ -139,7 +140,14 @@ pub async fn cancel(caller: Caller, Path(id): Path<JobId>) -> Answer {
 }
 
 pub async fn retry(caller: Caller, Path(id): Path<JobId>) -> Answer {
-    go_to(&following(caller.fanfare.retry_job(id).await?.id))
+    match caller.fanfare.retry_job(id).await {
+        Ok(job) => go_to(&following(job.id)),
+        // A colleague may have been quicker, and their job is in the list.
+        Err(error) if matches!(error.downcast_ref(), Some(Refusal::Conflict(_))) => {
+            go_to_with("/jobs", Flash::Notice(filters::sentence(&error.to_string())))
+        }
+        Err(error) => Err(error.into()),
+    }
 }
 
 impl Show {

@@ -62,6 +62,10 @@ async fn every_column_and_provider_of_a_device_file_can_be_chosen() {
     office.sees("#doubts", "not the code of a country").await;
     office.fill("region", &format!("PK{ENTER}")).await;
     office.sees("#read-4 option:checked", "Date").await;
+    office.until("location.search.includes('region=PK')").await;
+    office.read("(document.body.id = 'stale', location.reload())").await;
+    office.until("document.body.id !== 'stale'").await;
+    office.sees("#read-4 option:checked", "Date").await;
     office.inspect_closely("upload-chosen").await;
     office.click("Import").await;
 

@@ -2,6 +2,7 @@
 
 use fanfare::model::{CampaignId, State};
 use fanfare_sandbox::{Faults, Population};
+use serde_json::json;
 
 use super::Office;
 use crate::harness::{Db, Site, browser::ENTER, rig::Rig};
@@ -187,4 +188,36 @@ async fn a_list_that_came_before_its_devices_is_counted_with_them() {
     office.sees("#forecast", "Rate 10 a second at most").await;
     office.click("Audit log").await;
     office.sees("main", "Hello").await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn back_after_a_refused_save_puts_no_old_text_under_a_new_revision() {
+    let (office, _) = Office::signed_in(Rig::new(Db::Sqlite, 4, FCM).await, "").await;
+    office.click("Edit").await;
+    office.fill("body", "Rs 100").await;
+    office.fill("link", "bad link").await;
+    office.click("Save").await;
+    office.sees("#mistake", "not a URL").await;
+    office.rig.run("campaign edit 1 --body 'Rs 150'").await;
+    office.read("history.back()").await;
+    office.until("!document.getElementById('mistake')").await;
+    let form = office
+        .read("[document.getElementById('body').value, document.querySelector('[name=revision]').value]")
+        .await;
+    assert!(form == json!(["Rs 150", "1"]) || form == json!(["Rs 100", "0"]), "{form}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_colleagues_change_leaves_the_focus_and_an_open_dialog_alone() {
+    let (office, _) = Office::signed_in(Rig::new(Db::Sqlite, 400, FCM).await, "--now --rate 1").await;
+    office.sees("#heading", "Running").await;
+    office.read("document.querySelector('[href$=edit]').focus()").await;
+    office.rig.run("campaign pause 1").await;
+    office.sees("#heading", "Resume").await;
+    assert_eq!(office.read("document.activeElement.textContent").await, "Edit");
+
+    office.click("Cancel the campaign").await;
+    office.rig.run("campaign resume 1").await;
+    office.sees("#heading", "Running").await;
+    office.sees(":popover-open", "will get nothing").await;
 }

@@ -142,7 +142,7 @@ impl Write<'_> {
     fn advice(&self) -> String {
         match self.form.given("clashes") {
             _ if self.has_ended() => {
-                "It has ended, so it cannot be edited. Go back and clone it to send this text.".into()
+                "It has ended, so it cannot be edited. Copy what you typed, and put it into a clone.".into()
             }
             Some(fields) => format!(
                 "You both changed the {fields}. The form has your version, so saving it replaces theirs."
